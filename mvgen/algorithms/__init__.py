@@ -1,0 +1,1 @@
+"""Fitting: arrays in, frozen results out."""

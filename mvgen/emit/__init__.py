@@ -1,0 +1,1 @@
+"""From planned programs to the files of an output folder."""

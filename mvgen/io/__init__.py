@@ -1,0 +1,1 @@
+"""What users bring: tables, and models fitted elsewhere."""

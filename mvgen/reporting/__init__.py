@@ -1,0 +1,1 @@
+"""What users show: summaries, plots and the HTML report."""

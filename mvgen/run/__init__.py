@@ -1,0 +1,1 @@
+"""Building generated code, running it, and comparing it with the reference."""

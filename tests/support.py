@@ -1,0 +1,40 @@
+"""Data and tools that tests share."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parent.parent
+EXAMPLE_DATA = ROOT / "examples" / "data"
+OUTSIDE_DATA = Path(os.environ.get("MVGEN_TEST_DATA", ROOT.parent / "shared" / "data"))
+
+
+def unavailable(reason):
+    """Skip on a developer's machine; fail under CI, where nothing may be left out."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def tool(name):
+    """The path of a program that the test needs."""
+    return shutil.which(name) or unavailable(f"{name} is not installed")
+
+
+def outside_file(relative_path):
+    """A file that may not be redistributed, such as "tests/gasoline.csv"."""
+    path = OUTSIDE_DATA / relative_path
+    if not path.exists():
+        unavailable(f"{relative_path} is not in MVGEN_TEST_DATA")
+    return path
+
+
+def dataset(name):
+    """A table by its bare name: "tecator" from the examples, "gasoline" from outside."""
+    path = EXAMPLE_DATA / f"{name}.csv"
+    if not path.exists():
+        path = outside_file(f"tests/{name}.csv")
+    return pd.read_csv(path, float_precision="round_trip")
