@@ -1,0 +1,71 @@
+"""A small thread pool for work that releases the GIL: `nogil` Numba kernels, NumPy and BLAS.
+
+Numba's own `parallel=True` kills a forked child or aborts under threads, depending on its
+backend. This pool may be used from several threads at once, from its own workers, and after a fork.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count() -> int:
+    """The cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="mvgen")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
+
+
+def map_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> list[Result]:
+    """`[work(item) for item in items]`, with each free thread taking the next item."""
+    waiting = deque(enumerate(items))
+    results: dict[int, Result] = {}
+
+    def drain() -> None:
+        while True:
+            try:
+                position, item = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[position] = work(item)
+            except BaseException:
+                waiting.clear()
+                raise
+
+    n_helpers = min(threads or thread_count(), len(waiting)) - 1
+    helpers = [_pool().submit(drain) for _ in range(n_helpers)]
+    try:
+        drain()
+    finally:
+        # The caller works too and never waits for a helper that has not begun: no deadlock.
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in errors:
+        if error is not None:
+            raise error
+    return [results[position] for position in range(len(results))]
+
+
+def split_evenly(length: int, parts: int) -> list[slice]:
+    """At most `parts` consecutive slices that cover `range(length)`."""
+    parts = max(1, min(parts, length))
+    edges = [length * part // parts for part in range(parts + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]

@@ -1,0 +1,99 @@
+"""scikit-learn's conventions for options, without depending on it."""
+
+import inspect
+from copy import deepcopy
+from functools import cache
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+
+from mvgen.errors import InputError
+from mvgen.model.inputs import listing
+
+REQUIRED = inspect.Parameter.empty
+
+
+@cache
+def option_defaults(kind: type) -> dict[str, Any]:
+    """A class's options in order, each with its default or REQUIRED."""
+    parameters = inspect.signature(kind).parameters.values()
+    return {
+        option.name: option.default
+        for option in parameters
+        if option.kind not in (option.VAR_POSITIONAL, option.VAR_KEYWORD)
+    }
+
+
+class Estimator:
+    """An object whose constructor stores each of its options under the option's own name."""
+
+    positional_options: tuple[str, ...] = ("n_components",)
+    """Leading options that `describe` shows without their names."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in option_defaults(self.__class__)}
+
+    def set_params(self, **options: Any) -> Self:
+        known = list(option_defaults(self.__class__))
+        if unknown := [name for name in options if name not in known]:
+            raise InputError(
+                f"{type(self).__name__} has no option {listing(unknown)}; "
+                f"it has {listing(known, most=20) or 'none'}"
+            )
+        vars(self).update(options)
+        return self
+
+    def unfitted(self) -> Self:
+        """A new object with the same options."""
+        return type(self)(**self.get_params())
+
+    def __sklearn_clone__(self) -> Self:
+        return deepcopy(self) if getattr(self, "given", False) else self.unfitted()
+
+    def describe(self) -> str:
+        """The name and the options that are not defaults: "SavGol(15, 2, deriv=1)", or "SNV"."""
+        shown = []
+        for name, default in option_defaults(self.__class__).items():
+            value = getattr(self, name)
+            if name in self.positional_options and value is not None:
+                shown.append(_brief(value))
+            elif default is REQUIRED or _brief(value) != _brief(default):
+                shown.append(f"{name}={_brief(value)}")
+        return type(self).__name__ + (f"({', '.join(shown)})" if shown else "")
+
+    def __repr__(self) -> str:
+        text = self.describe()
+        return text if text.endswith(")") else f"{text}()"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, np.generic):
+        return repr(value.item())
+    if hasattr(value, "shape"):
+        return f"<{' x '.join(map(str, value.shape)) or 1} values>"
+    if isinstance(value, list | tuple):
+        return f"<{len(value)} values>" if len(value) > 6 else f"[{', '.join(map(_brief, value))}]"
+    return repr(value)
+
+
+def require_whole(name: str, value: Any, least: int, most: float = np.inf) -> None:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        bounds = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {bounds}, not {_brief(value):.60}")
+
+
+def require_between(name: str, value: Any, low: float, high: float) -> None:
+    """The bounds themselves are refused."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
+        bounds = f"above {low}" if high == np.inf else f"between {low} and {high}"
+        raise InputError(f"{name} must be a number {bounds}, not {_brief(value):.60}")
+
+
+def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if not isinstance(value, str | int | np.bool_ | None) or value not in choices:
+        raise InputError(f"{name} must be one of {listing(choices, 9)}, not {_brief(value):.60}")

@@ -1,0 +1,203 @@
+"""Users' tables and responses as plain arrays, or an error that says what is wrong with them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvgen.errors import InputError
+from mvgen.model.limits import MAX_CHANNELS, MAX_CLASSES
+
+Array = NDArray[Any]
+Names = tuple[str, ...]
+
+BLOCK_CELLS = 2**15  # a few float64 blocks of this size fit in a core's own cache
+
+
+def row_blocks(n_rows: int, width: int, cells: int = BLOCK_CELLS) -> list[slice]:
+    """Consecutive runs of rows with about `cells` cells each; one empty run if there are none."""
+    rows = max(16, cells // width)
+    return [slice(start, start + rows) for start in range(0, max(n_rows, 1), rows)]
+
+
+def listing(items: Sequence[object], most: int = 5) -> str:
+    """The first few items, quoted, for an error message."""
+    shown = ", ".join(map(repr, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def column_label(column: int, names: Names | None) -> str:
+    return f"column {names[column]!r}" if names else f"column {column}"
+
+
+def column_names(table: Any) -> Names | None:
+    """A data frame's column names as text. Columns merely numbered from 0 have none."""
+    return _as_names(table.columns) if hasattr(table, "columns") else None
+
+
+def _as_names(labels: Any) -> Names | None:
+    labels = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    return None if labels == list(range(len(labels))) else tuple(map(str, labels))
+
+
+def as_numbers(table: Any, what: str = "X") -> Array:
+    """A float32 or float64 array, which is the caller's own memory wherever that is possible."""
+    if type(table) is np.ndarray and table.dtype in (np.float64, np.float32):
+        return table
+    if hasattr(table, "toarray"):
+        raise InputError(f"{what} is a sparse matrix: pass {what}.toarray()")
+    if isinstance(table, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(table), np.nan, as_numbers(table.data, what))
+    try:
+        array = np.asarray(table)
+    except ValueError:
+        raise InputError(f"the rows of {what} differ in length") from None
+    if array.dtype in (np.float64, np.float32):
+        return array
+    if array.dtype.kind not in "biufOUST":
+        raise InputError(f"{what} must hold real numbers, not {array.dtype}")
+    if array.dtype == object and hasattr(table, "isna"):
+        array = np.where(table.isna(), np.nan, array)
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(_first_non_number(array, column_names(table), what)) from None
+
+
+def _first_non_number(array: Array, names: Names | None, what: str) -> str:
+    if array.ndim:
+        for (row, column), cell in np.ndenumerate(array.reshape(len(array), -1).astype(object)):
+            try:
+                np.array([cell], dtype=object).astype(np.float64)
+            except (TypeError, ValueError, OverflowError):
+                place = f"row {row}, {column_label(column, names)}"
+                return f"{what} must hold numbers, but {place} is {cell!r:.60}"
+    return f"{what} must be a table of numbers, not {type(array.item()).__name__}"
+
+
+def training_rows(table: Any, what: str = "X") -> tuple[Array, Names | None]:
+    """The matrix to fit to and its column names. A vector is one column."""
+    X, names = as_numbers(table, what), column_names(table)
+    if X.ndim == 1:
+        X = X[:, None]
+    if X.ndim != 2 or X.size == 0:
+        raise InputError(f"{what} must be a table with rows and columns, but has shape {X.shape}")
+    if X.shape[1] > MAX_CHANNELS:
+        raise InputError(f"{what} has {X.shape[1]:,} columns; the limit is {MAX_CHANNELS:,}")
+    if names:
+        _refuse_repeats(names, names, what)
+    return X, names
+
+
+def query_rows(table: Any, width: int, names: Names | None, what: str = "X") -> tuple[Array, bool]:
+    """Rows in the model's column order, and whether they came as one row without a row axis."""
+    if names and type(table) is not np.ndarray:
+        table = match_columns(table, names, what)
+    X = as_numbers(table, what)
+    single = X.ndim == 1 and width > 1
+    if X.ndim == 1:
+        X = X[None, :] if single else X[:, None]
+    if X.ndim != 2:
+        raise InputError(f"{what} must be one row or a table of rows, but has shape {X.shape}")
+    if X.shape[1] != width:
+        raise InputError(f"{what} has {X.shape[1]} columns, but the model takes {width}")
+    return X, single
+
+
+def match_columns(table: Any, names: Names, what: str) -> Any:
+    """The named columns of a data frame, or of one of its rows. Other tables go by position."""
+    is_row = hasattr(table, "iloc") and table.ndim == 1 and len(names) > 1
+    given = _as_names(table.index) if is_row else column_names(table)
+    if given is None or given == names:
+        return table
+    position = {name: column for column, name in enumerate(given)}
+    if absent := [name for name in names if name not in position]:
+        raise InputError(f"{what} lacks columns that the model was fitted on: {listing(absent)}")
+    _refuse_repeats(given, names, what)
+    columns = [position[name] for name in names]
+    return table.iloc[columns] if is_row else getattr(table, "iloc", table)[:, columns]
+
+
+def _refuse_repeats(given: Names, needed: Names, what: str) -> None:
+    if len(set(given)) < len(given):
+        counts = Counter(given)
+        if repeated := [name for name in dict.fromkeys(needed) if counts[name] > 1]:
+            raise InputError(f"{what} has more than one column named {listing(repeated)}")
+
+
+@dataclass(frozen=True)
+class Responses:
+    """Measured values: `Y` is finite float64, with a column for each response."""
+
+    Y: Array
+    names: Names | None
+    is_vector: bool
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Known classes: row i belongs to `classes[codes[i]]`, and `classes` is sorted."""
+
+    classes: Array
+    codes: Array
+    names: Names | None
+
+    @cached_property
+    def Y(self) -> Array:
+        """One column for each class, 1 in its rows and 0 elsewhere."""
+        return (self.codes[:, None] == np.arange(len(self.classes))).astype(np.float64)
+
+
+def as_responses(y: Any, n_rows: int) -> Responses:
+    Y, names = as_numbers(y, "y"), _response_names(y)
+    if Y.ndim not in (1, 2) or len(Y) != n_rows or Y.size == 0:
+        raise InputError(f"X has {n_rows} rows, but y has shape {Y.shape}")
+    is_vector = Y.ndim == 1
+    Y = Y.reshape(n_rows, -1).astype(np.float64, copy=False)
+    if not np.isfinite(Y).all():
+        row, column = np.argwhere(~np.isfinite(Y))[0]
+        raise InputError(f"y holds {Y[row, column]} in row {row}, {column_label(column, names)}")
+    return Responses(Y, names, is_vector)
+
+
+def as_labels(y: Any, n_rows: int) -> Labels:
+    labels = np.asarray(y)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(f"y must hold a label for each of {n_rows} rows, not shape {labels.shape}")
+    classes, codes = factorize(labels.ravel(), "y")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
+    if classes.dtype.kind == "f" and len(classes) > max(10, n_rows // 4) and (classes % 1).any():
+        raise InputError("y looks like measured values, but a classifier needs class labels")
+    return Labels(classes, codes, _response_names(y))
+
+
+def factorize(labels: Array, what: str) -> tuple[Array, Array]:
+    """The distinct labels in order, and each row's place among them."""
+    if labels.dtype.kind not in "biufUOT":
+        raise InputError(f"{what} must hold text, numbers or booleans, not {labels.dtype}")
+    if labels.dtype.kind in "biufU":
+        if labels.dtype.kind == "f" and not np.isfinite(labels).all():
+            raise InputError(f"{what} has no label in row {np.argmin(np.isfinite(labels))}")
+        return np.unique(labels, return_inverse=True)
+    items = labels.tolist()
+    try:
+        distinct = set(items)
+        for label in distinct:
+            if not isinstance(label, str | int | float | np.number | np.bool_) or label != label:
+                row = next(row for row, item in enumerate(items) if item is label)
+                raise InputError(f"{what} has no usable label in row {row}: {label!r:.60}")
+        code_of = {label: code for code, label in enumerate(sorted(distinct))}
+    except TypeError:
+        raise InputError(f"{what} must hold labels of one kind, all text or all numbers") from None
+    codes = np.fromiter(map(code_of.__getitem__, items), np.intp, len(items))
+    return np.array(list(code_of), dtype=object), codes
+
+
+def _response_names(y: Any) -> Names | None:
+    name = y.name if getattr(y, "ndim", 2) == 1 and hasattr(y, "name") else None
+    return column_names(y) if name is None else (str(name),)

@@ -1,0 +1,10 @@
+"""The largest things that mvgen accepts. Anything beyond them is refused at once."""
+
+MAX_CHANNELS = 100_000
+MAX_CLASSES = 10_000
+MAX_STEPS = 100
+MAX_DETREND_ORDER = 30
+MAX_SAVGOL_WINDOW = 2_001
+MAX_TREE_NODES = 10_000_000  # over all the trees of a forest
+MAX_MODEL_BYTES = 2**30  # a model file, once unpacked
+MAX_DESCRIPTION_BYTES = 2**25  # the JSON in a model file

@@ -1,0 +1,144 @@
+"""What a model remembers of its training rows, without keeping any of them."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mvgen.errors import InputError
+from mvgen.model.chain import Chain
+from mvgen.model.inputs import Array, Responses
+from mvgen.model.training import SMALL_CELLS, ColumnSummary, Training, summarise
+
+N_PROBES = 64
+ROWS_PER_PROBE = 3
+FEWEST_SAMPLE_ROWS = 64
+MOST_SAMPLE_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Profile:
+    probes: Array
+    """Rows that the model can answer: random convex mixtures of the training rows."""
+    mean: Array
+    low: Array
+    high: Array
+    spreads: dict[str, Array]
+    """The deviation of each output of "predict" and "transform"."""
+    training_rmse: Array | None = None
+
+
+class Sample:
+    """A private copy of some training rows, from which the profile is made when first needed.
+
+    Most fits are never turned into C, and a small one takes less time than its profile does.
+    """
+
+    def __init__(self, data: Training) -> None:
+        n, p = data.X.shape
+        self.summary: ColumnSummary | None = None
+        self.rows = data.X
+        self.Y = data.Y if isinstance(data.target, Responses) else None
+        if n * p <= SMALL_CELLS:
+            self.rows, self.Y = self.rows.copy(), None if self.Y is None else self.Y.copy()
+            return
+        size = min(n, MOST_SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, SMALL_CELLS // p))
+        chosen = np.sort(np.random.default_rng(0).choice(n, size, replace=False))
+        self.rows, self.Y = self.rows[chosen], None if self.Y is None else self.Y[chosen]
+        self.summary = data.summarised()
+
+    def profile(self, chain: Chain) -> Profile:
+        rows = np.ascontiguousarray(self.rows, np.float64)
+        mean, low, high, _ = self.summary or summarise(rows)
+        filled = np.where(np.isfinite(rows), rows, mean)
+        outputs = _outputs(chain, filled)
+        spreads = {name: _spread(output) for name, output in outputs.items()}
+        rmse = None
+        if self.Y is not None and "predict" in outputs:
+            errors = chain.values(rows) - self.Y
+            errors = errors[~np.isnan(errors[:, 0])]
+            rmse = _root_mean_square(errors) if len(errors) else None
+        return Profile(_probes(chain, filled, mean), mean, low, high, spreads, rmse)
+
+
+@dataclass
+class Record:
+    """All that a model knows besides its steps."""
+
+    feature_names: tuple[str, ...] | None = None
+    response_names: tuple[str, ...] | None = None
+    y_is_vector: bool | None = None
+    profile: Profile | Sample | None = None
+    limits: tuple[float | None, float | None] = (None, None)
+    """The user's own limits of T² and Q."""
+    validation: tuple[Any, ...] = ()
+    original: Any = None
+
+
+def _outputs(chain: Chain, rows: Array) -> dict[str, Array]:
+    formulas = {"predict": chain.values, "transform": chain.transform}
+    return {name: formula(rows) for name, formula in formulas.items() if name in chain.functions}
+
+
+def _spread(output: Array) -> Array:
+    answered = output[~np.isnan(output[:, 0])]
+    n = len(answered)
+    if n < 2:
+        return np.zeros(output.shape[1])
+    return _root_mean_square(answered - answered.mean(axis=0)) * np.sqrt(n / (n - 1))
+
+
+def _root_mean_square(columns: Array) -> Array:
+    return np.hypot.reduce(columns, axis=0, initial=0.0) / np.sqrt(len(columns))
+
+
+def _probes(chain: Chain, rows: Array, mean: Array) -> Array:
+    """Mixtures whose weights are seeded by the data, and so are unknown to anyone without it."""
+    random = np.random.default_rng(int.from_bytes(hashlib.sha256(rows.data).digest()))
+    for _ in range(8):
+        weights = 0.05 + random.dirichlet(np.full(ROWS_PER_PROBE + 1, 0.5), N_PROBES)
+        weights /= weights.sum(axis=1, keepdims=True)
+        # A share of the mean keeps a probe off the training rows even if it drew one row thrice.
+        probes = np.tile(mean, (N_PROBES, 1))
+        for weight in weights.T[:ROWS_PER_PROBE]:
+            probes += weight[:, None] * (rows[random.integers(len(rows), size=N_PROBES)] - mean)
+        if len(probes := probes[answerable(chain, probes)]):
+            return probes
+    raise InputError("the model answers none of its typical rows: pass real ones as sample=")
+
+
+def answerable(chain: Chain, rows: Array) -> Array:
+    """A mask of the rows that every function of the chain answers."""
+    outputs = list(_outputs(chain, rows).values())
+    if chain.latent is not None and "diagnose" in chain.functions:
+        outputs += chain.monitor(rows, chain.latent.statistics)
+    return ~np.isnan([output[:, 0] for output in outputs]).any(axis=0)
+
+
+def invented_sample(chain: Chain) -> Sample:
+    """For a model that came without data: rows that suit the first step with an opinion."""
+    random, n_rows = np.random.default_rng(0), 4 * N_PROBES
+
+    def rows_for(position: int) -> Array:
+        step = chain.steps[position]
+        noise = random.standard_normal((n_rows, step.n_features_in_))
+        if (rows := step.typical_rows(random, n_rows)) is not None:
+            return rows
+        if position + 1 == len(chain.steps):
+            return noise if not step.channelwise else _preimage(step, noise, noise)
+        return _preimage(step, rows_for(position + 1), noise)
+
+    with np.errstate(all="ignore"):
+        return Sample(Training(rows_for(0)))
+
+
+def _preimage(step: Any, outputs: Array, noise: Array) -> Array:
+    """Inputs that give these outputs, or failing that, inputs of the right width."""
+    try:
+        rows = step.invert(outputs[:, : step.n_features_out_])
+    except InputError:
+        rows = outputs if outputs.shape == noise.shape else noise
+    return np.where(np.isfinite(rows), rows, noise)

@@ -1,0 +1,109 @@
+"""What a step learns from."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mvgen.algorithms.threads import map_threads
+from mvgen.errors import InputError
+from mvgen.model.inputs import Array, Labels, Names, Responses, column_label, row_blocks
+
+SMALL_CELLS = 2**18
+LONG_ROW = 1024  # NumPy reduces down the columns at full speed only when rows are this long
+
+
+class ColumnSummary(NamedTuple):
+    """Each column's mean and range over its finite cells, in float64; zeros if it has none."""
+
+    mean: Array
+    low: Array
+    high: Array
+    all_finite: bool = True
+
+
+@dataclass
+class Training:
+    """The rows that reach one step, with the responses or labels of the whole chain."""
+
+    X: Array
+    """n x p, float32 or float64, in any layout. It may be the user's memory: never write to it."""
+    names: Names | None = None
+    """The columns' names, for as long as the columns are still the user's."""
+    target: Responses | Labels | None = None
+    raw: bool = True
+    """No earlier step has done arithmetic on X."""
+    output_wanted: bool = False
+    """The step's output on these rows is needed next, so `learn` may as well return it."""
+    summary: ColumnSummary | None = None
+    """A step that passes over X anyway sets this, and so spares the profile its own pass."""
+
+    @property
+    def Y(self) -> Array:
+        """The responses, or one-hot labels: n x m, finite float64."""
+        assert self.target is not None
+        return self.target.Y
+
+    @property
+    def labels(self) -> Labels:
+        assert isinstance(self.target, Labels)
+        return self.target
+
+    def summarised(self) -> ColumnSummary:
+        if self.summary is None:
+            self.summary = summarise(self.X)
+        return self.summary
+
+    def require_finite(self, allow_nan: bool = False) -> None:
+        """Refuse infinity, and NaN unless it is allowed, naming the first such cell."""
+        X = self.X
+        if np.isfinite(X).all() if X.size <= SMALL_CELLS else self.summarised().all_finite:
+            return
+        for rows in row_blocks(*X.shape):
+            bad = np.isinf(X[rows]) if allow_nan else ~np.isfinite(X[rows])
+            if bad.any():
+                row, column = np.argwhere(bad)[0] + (rows.start, 0)
+                value = "NaN" if np.isnan(X[row, column]) else "infinity"
+                source = "X holds" if self.raw else "the steps before it give"
+                raise InputError(
+                    f"{source} {value} in row {row}, {column_label(column, self.names)}"
+                )
+
+
+def summarise(X: Array) -> ColumnSummary:
+    """One threaded pass over X, in blocks that stay in cache."""
+    parts = row_blocks(*X.shape, cells=max(2**21, 64 * X.shape[1]))
+    total, low, high, count = _merge(map_threads(partial(_tally_part, X), parts))
+    mean, low, high = np.where(count > 0, [total / np.maximum(count, 1), low, high], 0.0)
+    return ColumnSummary(mean.clip(low, high), low, high, bool((count == len(X)).all()))
+
+
+def _tally_part(X: Array, rows: slice) -> Array:
+    part = X[rows]
+    with np.errstate(all="ignore"):
+        if abs(part.strides[0]) < abs(part.strides[1]):
+            bands = row_blocks(*part.T.shape, cells=2**17)
+            return np.hstack([_tally(part[:, band]) for band in bands])
+        return _merge([_tally(part[block]) for block in row_blocks(*part.shape, cells=2**17)])
+
+
+def _tally(block: Array) -> Array:
+    """Four rows: the sum, least, greatest and number of each column's finite cells."""
+    n, p = block.shape
+    fold = LONG_ROW // p
+    if block.flags.c_contiguous and fold > 1 and n >= 4 * fold:
+        whole = n - n % fold
+        folded = _tally(block[:whole].reshape(-1, fold * p)).reshape(4, fold, p).swapaxes(0, 1)
+        return _merge(folded if whole == n else np.vstack([folded, [_tally(block[whole:])]]))
+    total = block.sum(0, np.float64)
+    if np.isfinite(total).all():
+        return np.array([total, block.min(0), block.max(0), np.full(p, n)])
+    finite = np.isfinite(block)
+    low, high = np.where(finite, block, np.inf).min(0), np.where(finite, block, -np.inf).max(0)
+    return np.array([np.where(finite, block, 0).sum(0, np.float64), low, high, finite.sum(0)])
+
+
+def _merge(tallies: list[Array] | Array) -> Array:
+    total, low, high, count = np.asarray(tallies).swapaxes(0, 1)
+    return np.array([total.sum(0), low.min(0), high.max(0), count.sum(0)])
