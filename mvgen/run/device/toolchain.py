@@ -48,7 +48,7 @@ class Toolchain:
         script = target.with_suffix(".ld")
         layout = (RUNTIME / self.chip.family.linker_script).read_text()
         script.write_text(f"{roots}ram_start = {self.chip.ram_start};\n{layout}")
-        options = ("-T", script, f"-Wl,-e,{symbols[0]}", "-Wl,--gc-sections", *self.link_flags)
+        options = ("-T", str(script), f"-Wl,-e,{symbols[0]}", "-Wl,--gc-sections", *self.link_flags)
         self._run(f"{', '.join(symbols)} does not link", *objects, *options, "-o", target)
         return Image.read(target)
 

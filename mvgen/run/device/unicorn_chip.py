@@ -14,7 +14,7 @@ import unicorn
 from numba import types
 from unicorn import arm_const as arm
 from unicorn import riscv_const as riscv
-from unicorn.unicorn_py3.unicorn import uclib
+from unicorn.unicorn_py3.unicorn import Uc, uclib
 
 from mvgen.run.device.calls import BLOCK, INPUT, UNWRITTEN, Calls, Outcome, endless, failure
 from mvgen.run.device.chips import ARM, MIB, RISCV, Chip
@@ -94,7 +94,7 @@ class _Machine:
     def __init__(self, chip: Chip, image: Image, calls: Calls, budget: int) -> None:
         self.chip, self.image, self.calls, self.budget = chip, image, calls, budget
         self.isa = _ARCHITECTURES[chip.family]
-        self.core = unicorn.Uc(*self.isa.mode, getattr(self.isa.constants, chip.core))
+        self.core = Uc(*self.isa.mode, getattr(self.isa.constants, chip.core))
         self.core.ctl_set_tcg_buffer_size(64 * MIB)
         self.memory: list[np.ndarray] = []  # Unicorn works in these arrays, so they must live on
         self.arguments: dict[str, int] = {}
