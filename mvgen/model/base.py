@@ -206,10 +206,11 @@ class Model(Estimator):
     @property
     def y_is_vector_(self) -> bool:
         """Whether `predict` gives one value for each row, with no axis of responses."""
-        if self.record.y_is_vector is not None:
-            return self.record.y_is_vector
-        predictor = self.chain.predictor
-        return predictor is not None and (self.classes_ is not None or predictor.n_values_ == 1)
+        predictor = self._chain_for(None).predictor
+        if predictor is None or self.classes_ is not None:
+            return predictor is not None
+        known = (self.record.y_is_vector, predictor.record.y_is_vector, predictor.n_values_ == 1)
+        return next(answer for answer in known if answer is not None)
 
     @property
     def limits_(self) -> tuple[float, float]:
@@ -242,7 +243,7 @@ class Model(Estimator):
 
     @property
     def error_(self) -> Array | None:
-        """Each response's RMSE: on the test set, else cross-validated, else on the training rows."""
+        """Each response's RMSE: on the test set, else cross-validated, else in training."""
         if self.classes_ is not None:
             return None
         best = self.validation_.get("test") or self.validation_.get("cross-validation")

@@ -122,6 +122,16 @@ def match_columns(table: Any, names: Names, what: str) -> Any:
     return table.iloc[columns] if is_row else getattr(table, "iloc", table)[:, columns]
 
 
+def per_channel(values: Any, width: int, names: Names | None, what: str) -> Array:
+    """An option that is one number or a spectrum, as a finite float64 vector of its own."""
+    spectrum = as_numbers(match_columns(values, names, what) if names else values, what)
+    if spectrum.ndim and spectrum.shape not in ((width,), (1, width)):
+        raise InputError(f"{what} has shape {spectrum.shape}, but a row has {width} channels")
+    if not np.isfinite(spectrum).all():
+        raise InputError(f"{what} holds NaN or infinity")
+    return np.full(width, spectrum.ravel(), np.float64)
+
+
 def _refuse_repeats(given: Names, needed: Names, what: str) -> None:
     if len(set(given)) < len(given):
         counts = Counter(given)

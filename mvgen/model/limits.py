@@ -3,7 +3,7 @@
 MAX_CHANNELS = 100_000
 MAX_CLASSES = 10_000
 MAX_STEPS = 100
-MAX_DETREND_ORDER = 30
+MAX_POLYNOMIAL_ORDER = 30  # of Detrend and SavGol
 MAX_SAVGOL_WINDOW = 2_001
 MAX_TREE_NODES = 10_000_000  # over all the trees of a forest
 MAX_MODEL_BYTES = 2**30  # a model file, once unpacked

@@ -3,6 +3,7 @@
 from collections import Counter
 from copy import copy
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -100,7 +101,7 @@ class Pipeline(Model):
         self._adopt(steps)
 
     def _adopt(self, steps: tuple[Step, ...]) -> None:
-        for before, step in zip(steps, steps[1:], strict=False):
+        for before, step in pairwise(steps):
             require_width(step, before.n_features_out_)
         self.steps = steps
         self.n_features_in_, self.classes_ = steps[0].n_features_in_, steps[-1].classes_

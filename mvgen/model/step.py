@@ -32,8 +32,6 @@ class Step(Model):
     screens_input: ClassVar[bool] = False
     """`learn` meets NaN and infinity itself (`data.require_finite` words the error). Otherwise it
     is given finite rows only."""
-    learns_from_rows: ClassVar[bool] = True
-    """False if the options and the number of columns settle the step."""
     projects: ClassVar[bool] = False
     predicts: ClassVar[bool] = False
 
@@ -51,6 +49,11 @@ class Step(Model):
     n_features_in_: int
     given = False
     """The arrays were supplied (see `with_arrays`), so a pipeline keeps them when it is fitted."""
+
+    @property
+    def learns_from_rows(self) -> bool:
+        """False if the options and the number of columns settle the step."""
+        return True
 
     def check_options(self) -> None:
         """Raise InputError for options that no data could suit. The step's name is added."""
@@ -98,6 +101,22 @@ class Step(Model):
     def _chain_to_fit(self) -> Chain:
         self.given = False
         return self.chain
+
+
+class Imported(Step):
+    """A step that another library fitted, and that mvgen can run but not fit."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+
+    def learn(self, data: Training) -> None:
+        raise InputError("it was fitted by another library: refit it there, and convert it again")
+
+    def describe(self) -> str:
+        return str(self.source)
+
+    def __repr__(self) -> str:
+        return f"<imported {self.source}>"
 
 
 class Projector(Step):
@@ -178,6 +197,11 @@ class LinearPredictor(Predictor):
     @property
     def has_probabilities(self) -> bool:
         return self.link_ == "softmax"
+
+    def check_arrays(self) -> None:
+        super().check_arrays()
+        if not all(np.isfinite(array).all() for array in (self.mean_, self.weights_, self.bias_)):
+            raise InputError("its coefficients hold NaN or infinity")
 
     def values(self, Z: Array) -> Array:
         return (Z - self.mean_) @ self.weights_ + self.bias_

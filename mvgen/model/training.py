@@ -65,9 +65,12 @@ class Training:
             if bad.any():
                 row, column = np.argwhere(bad)[0] + (rows.start, 0)
                 value = "NaN" if np.isnan(X[row, column]) else "infinity"
-                source = "X holds" if self.raw else "the steps before it give"
+                cell = f"{value} in row {row}, {column_label(column, self.names)}"
+                if self.raw:
+                    raise InputError(f"X holds {cell}")
                 raise InputError(
-                    f"{source} {value} in row {row}, {column_label(column, self.names)}"
+                    f"the steps before it give {cell}, as they do for a missing value, "
+                    "a flat spectrum or a reading at or below dark"
                 )
 
 

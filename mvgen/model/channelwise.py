@@ -1,0 +1,234 @@
+"""Steps in which each output depends on one input, so that a missing channel stays one channel."""
+
+from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mvgen.algorithms.threads import map_threads
+from mvgen.errors import InputError
+from mvgen.model.estimator import require_choice
+from mvgen.model.inputs import Array, Names, column_label, per_channel, row_blocks
+from mvgen.model.step import Step
+from mvgen.model.training import Training
+
+
+class Select(Step):
+    """Keep some columns, in the order given.
+
+    `columns` is an index, a slice or range, a name, a range "a..b" that includes both ends, a list
+    of any of those, or a boolean mask. The other columns may hold NaN or infinity.
+    """
+
+    channelwise = True
+    computes = False
+    screens_input = True
+    positional_options = ("columns",)
+    saved: ClassVar = {"indices_": "k:int64"}
+
+    indices_: Array
+
+    def __init__(self, columns: Any) -> None:
+        self.columns = columns
+
+    def learn(self, data: Training) -> None:
+        self.indices_ = resolve_columns(self.columns, self.n_features_in_, data.names)
+        self.check_arrays()
+
+    def check_arrays(self) -> None:
+        indices = self.indices_
+        if not len(indices):
+            raise InputError("no column is selected")
+        if indices.min() < 0 or indices.max() >= self.n_features_in_:
+            raise InputError("a selected column does not exist")
+        if (counts := np.bincount(indices)).max() > 1:
+            raise InputError(f"column {counts.argmax()} is selected more than once")
+
+    def apply(self, Z: Array) -> Array:
+        return Z.take(self.indices_, axis=1)
+
+    def invert(self, Z: Array) -> Array:
+        """The columns that were dropped come back as NaN."""
+        rows = np.full((len(Z), self.n_features_in_), np.nan)
+        rows[:, self.indices_] = Z
+        return rows
+
+    @property
+    def n_features_out_(self) -> int:
+        return len(self.indices_)
+
+    def names_out(self, names: Names | None) -> Names | None:
+        return names and tuple(names[column] for column in self.indices_)
+
+
+def resolve_columns(columns: Any, width: int, names: Names | None) -> Array:
+    """The indices that `Select(columns)` stands for."""
+    items = columns.tolist() if hasattr(columns, "tolist") else columns
+    items = list(items) if isinstance(items, list | tuple) else [items]
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != width:
+            raise InputError(f"the mask has {len(items)} entries, but there are {width} columns")
+        return np.flatnonzero(items).astype(np.int64)
+    position = {name: column for column, name in enumerate(names or ())}
+    indices: list[int] = []
+    for item in items:
+        indices += _resolve(item, width, position)
+        if len(indices) > width:
+            break  # some column is repeated, which the caller reports
+    return np.array(indices, np.int64)
+
+
+def _resolve(item: Any, width: int, position: dict[str, int]) -> Sequence[int]:
+    if isinstance(item, Integral) and not isinstance(item, bool):
+        if not -width <= int(item) < width:
+            raise InputError(f"there is no column {item} among {width}, counted from 0")
+        return [int(item) % width]
+    if isinstance(item, range):
+        return [_resolve(index, width, position)[0] for index in item[: width + 1]]
+    if isinstance(item, slice):
+        bounds = [bound for bound in (item.start, item.stop, item.step) if bound is not None]
+        if item.step == 0 or not all(
+            isinstance(b, Integral) and abs(int(b)) <= width for b in bounds
+        ):
+            raise InputError(f"{item} does not fit {width} columns")
+        return range(width)[item]
+    if not isinstance(item, str):
+        raise InputError(f"columns are chosen by index or by name, not by {item!r:.60}")
+    if item in position or ".." not in item:
+        return [_find(item, width, position)]
+    first, last = (_find(end.strip(), width, position) for end in item.split("..", 1))
+    if first > last:
+        raise InputError(f"the range {item!r} runs backwards")
+    return range(first, last + 1)
+
+
+def _find(name: str, width: int, position: dict[str, int]) -> int:
+    """A column by name; "900" also finds "900.0". Without names, digits are an index."""
+    if name in position:
+        return position[name]
+    if not position:
+        if name.isdecimal() and len(name) < 10:
+            return _resolve(int(name), width, position)[0]
+        raise InputError(f"{name!r} is a name, but the columns here have none")
+    wavelength = _number(name)
+    for other, column in position.items():
+        if _number(other) == wavelength:
+            return column
+    raise InputError(f"there is no column named {name!r}")
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return np.nan
+
+
+class Standardize(Step):
+    """Subtract each column's mean and divide by its deviation (over n - 1), skipping NaN.
+
+    A constant column is divided by 1.
+    """
+
+    channelwise = True
+    screens_input = True
+    saved: ClassVar = {"mean_": "p", "scale_": "p"}
+
+    mean_: Array
+    scale_: Array
+
+    def __init__(self, center: bool = True, scale: bool = True) -> None:
+        self.center = center
+        self.scale = scale
+
+    def check_options(self) -> None:
+        require_choice("center", self.center, (True, False))
+        require_choice("scale", self.scale, (True, False))
+
+    def learn(self, data: Training) -> None:
+        data.require_finite(allow_nan=True)
+        mean, deviation = _moments(data)
+        constant = deviation <= 4 * np.finfo(float).eps * np.abs(mean)
+        self.mean_ = mean if self.center else np.zeros_like(mean)
+        self.scale_ = np.where(constant | (not self.scale), 1.0, deviation)
+        self.check_arrays()
+
+    def check_arrays(self) -> None:
+        if not (np.isfinite([self.mean_, self.scale_]).all() and (self.scale_ > 0).all()):
+            raise InputError("the means must be finite, and the scales finite and positive")
+
+    def apply(self, Z: Array) -> Array:
+        centred = Z - self.mean_
+        centred /= self.scale_
+        return centred
+
+    def invert(self, Z: Array) -> Array:
+        return Z * self.scale_ + self.mean_
+
+
+def _moments(data: Training) -> tuple[Array, Array]:
+    """Each column's mean and deviation, by the corrected two-pass formula."""
+    mean, low, high, complete = data.summarised()
+    # Working in units of the range keeps the squares from overflowing or vanishing.
+    unit = np.where(high > low, high / 2 - low / 2, 1.0)
+    parts = (data.X[rows] for rows in row_blocks(*data.X.shape, cells=2**20))
+    sums = map_threads(partial(_centred_sums, mean, unit, complete), parts)
+    count, total, squares = np.sum(sums, axis=0)
+    if not count.all():
+        raise InputError(f"{column_label(int(count.argmin()), data.names)} holds only NaN")
+    variance = (squares - total**2 / count).clip(0) / (count - 1).clip(1)
+    return mean + unit * total / count, unit * np.sqrt(variance)
+
+
+def _centred_sums(mean: Array, unit: Array, complete: bool, X: Array) -> Array:
+    count, total, squares = sums = np.zeros((3, X.shape[1]))
+    for rows in row_blocks(*X.shape):
+        centred = X[rows] - mean
+        centred /= unit
+        count += len(centred)
+        if not complete:
+            gaps = np.isnan(centred)
+            count -= gaps.sum(axis=0)
+            centred[gaps] = 0
+        total += np.einsum("ij->j", centred)
+        squares += np.einsum("ij,ij->j", centred, centred)
+    return sums
+
+
+class Absorbance(Step):
+    """Intensities as absorbances: `-log10((x - dark) / (reference - dark))`.
+
+    Each option is a number or a spectrum. A reading at or below `dark` has no answer.
+    """
+
+    channelwise = True
+    screens_input = True
+    saved: ClassVar = {"reference_": "p", "dark_": "p"}
+
+    reference_: Array
+    dark_: Array
+
+    def __init__(self, reference: Any = 1, dark: Any = 0) -> None:
+        self.reference = reference
+        self.dark = dark
+
+    @property
+    def learns_from_rows(self) -> bool:
+        return False
+
+    def learn(self, data: Training) -> None:
+        self.reference_ = per_channel(self.reference, self.n_features_in_, data.names, "reference")
+        self.dark_ = per_channel(self.dark, self.n_features_in_, data.names, "dark")
+        self.check_arrays()
+
+    def check_arrays(self) -> None:
+        if not (lit := self.reference_ > self.dark_).all():
+            raise InputError(f"reference must be above dark, but is not in column {lit.argmin()}")
+
+    def apply(self, Z: Array) -> Array:
+        return -np.log10(np.maximum((Z - self.dark_) / (self.reference_ - self.dark_), 0))
+
+    def invert(self, Z: Array) -> Array:
+        return self.dark_ + (self.reference_ - self.dark_) * 10.0**-Z

@@ -1,0 +1,123 @@
+"""Least squares and linear discriminant analysis."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from mvgen.errors import InputError, MvgenWarning
+from mvgen.model.inputs import Array, as_numbers, row_blocks
+from mvgen.model.limits import MAX_CHANNELS
+from mvgen.model.profile import Record
+from mvgen.model.step import Imported, LinearPredictor
+from mvgen.model.training import Training
+
+DEPENDENT = 1e-10
+"""Directions with less than this share of the largest singular value are rounding noise."""
+WELL_CONDITIONED = 1e-5
+"""With eigenvalues no further apart than this, a Gram matrix keeps eleven digits."""
+
+
+class Linear(LinearPredictor):
+    """Least squares with an intercept. After `PCA` it is principal component regression."""
+
+    @classmethod
+    def from_arrays(cls, beta: Any, intercept: bool = True) -> Self:
+        """From coefficients with a column for each response, and the intercepts in the first row."""
+        beta = as_numbers(beta, "beta").astype(np.float64)
+        if beta.ndim not in (1, 2) or not beta.size or len(beta) == int(bool(intercept)):
+            raise InputError(f"beta needs a row for each input, but has shape {beta.shape}")
+        if not np.isfinite(beta).all():
+            raise InputError("beta holds NaN or infinity")
+        matrix = beta.reshape(len(beta), -1)
+        weights, bias = (matrix[1:], matrix[0]) if intercept else (matrix, 0 * np.abs(matrix[0]))
+        if len(weights) > MAX_CHANNELS:
+            raise InputError(f"beta has {len(weights):,} inputs; the limit is {MAX_CHANNELS:,}")
+        return cls().with_arrays(
+            len(weights),
+            mean_=np.zeros(len(weights)),
+            weights_=weights,
+            bias_=bias,
+            record=Record(y_is_vector=beta.ndim == 1),
+        )
+
+    def learn(self, data: Training) -> None:
+        X, Y, p = data.X, data.Y, self.n_features_in_
+        self.mean_, self.bias_ = data.summarised().mean, Y.mean(axis=0)
+        factor = _compress(
+            lambda rows: np.hstack([X[rows] - self.mean_, Y[rows] - self.bias_]), len(X), p
+        )
+        left, whitening = _whiten(factor[:, :p], self)
+        self.weights_ = whitening @ (left.T @ factor[:, p:])
+
+
+class LDA(LinearPredictor):
+    """Linear discriminant analysis: one pooled covariance, and the classes' shares as priors."""
+
+    classifies = True
+    link_ = "softmax"
+
+    def learn(self, data: Training) -> None:
+        X, codes = data.X, data.labels.codes
+        sizes = np.bincount(codes)
+        if not 1 < len(sizes) < len(X):
+            raise InputError("it needs at least 2 classes, and more rows than classes")
+        self.mean_ = data.summarised().mean
+        centres = np.zeros((len(sizes), X.shape[1]))
+        for rows in row_blocks(len(X), max(X.shape[1], len(sizes))):
+            centres += (np.arange(len(sizes))[:, None] == codes[rows]) @ (X[rows] - self.mean_)
+        centres /= sizes[:, None]
+        within = _compress(lambda rows: X[rows] - self.mean_ - centres[codes[rows]], *X.shape)
+        _, whitening = _whiten(within / np.sqrt(len(X) - len(sizes)), self)
+        white_centres = centres @ whitening
+        self.weights_ = whitening @ white_centres.T
+        self.bias_ = np.log(sizes / len(X)) - (white_centres**2).sum(axis=1) / 2
+
+
+class LinearClassifier(Imported, LinearPredictor):
+    """A logistic model, linear SVM or discriminant that another library fitted."""
+
+    classifies = True
+    saved: ClassVar = {"link_": str | None}
+
+    def check_arrays(self) -> None:
+        super().check_arrays()
+        if self.link_ not in (None, "softmax"):
+            raise InputError(f"unknown link {self.link_!r:.60}")
+
+
+def _compress(rows_of: Callable[[slice], Array], n: int, p: int) -> Array:
+    """A short matrix with the same cross-products as the tall one that `rows_of` gives in parts."""
+    if n <= 2 * p:
+        return rows_of(slice(None))
+    blocks = row_blocks(n, p, cells=max(2**16, 4 * p * p))
+    with np.errstate(all="ignore"):
+        gram = np.asarray(sum(block.T @ block for block in map(rows_of, blocks)))
+        lengths = np.sqrt(gram.diagonal())
+        correlation = gram / lengths / lengths[:, None]
+    if np.isfinite(correlation).all() and lengths.min() > 1e-140:
+        variances, axes = np.linalg.eigh(correlation)
+        if variances[0] > WELL_CONDITIONED * variances[-1]:
+            return np.sqrt(variances)[:, None] * axes.T * lengths
+    factor = np.empty((0, len(gram)))
+    for rows in blocks:
+        factor = np.linalg.qr(np.vstack([factor, rows_of(rows)]), mode="r")
+    return factor
+
+
+def _whiten(factor: Array, step: LinearPredictor) -> tuple[Array, Array]:
+    """Orthonormal U and a matrix W with `factor @ W == U`, over the independent directions."""
+    # Judge dependence on columns of one size, so that it does not turn on their units.
+    units = np.abs(factor).max(axis=0)
+    units[units == 0] = 1
+    left, sizes, right = np.linalg.svd(factor / units, full_matrices=False)
+    rank = int((sizes > DEPENDENT * sizes[0]).sum())
+    if rank < len(units):
+        warnings.warn(
+            f"{step.describe()}: only {rank} of its {len(units)} input columns are independent, "
+            "so the rest are left out of account; PCA or PLS before it would be steadier",
+            MvgenWarning,
+            stacklevel=7,
+        )
+    return left[:, :rank], right[:rank].T / sizes[:rank] / units[:, None]

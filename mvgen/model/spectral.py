@@ -1,0 +1,235 @@
+"""Steps that treat each row as a spectrum, and so mix its channels."""
+
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from mvgen.errors import InputError
+from mvgen.model.chain import map_blocks
+from mvgen.model.estimator import require_between, require_choice, require_whole
+from mvgen.model.inputs import Array, per_channel
+from mvgen.model.limits import MAX_POLYNOMIAL_ORDER, MAX_SAVGOL_WINDOW
+from mvgen.model.step import Step
+from mvgen.model.training import Training
+
+FLAT = 1e-12
+"""A row whose variation is below this share of its mean is flat but for rounding."""
+
+
+class RowScaler(Step):
+    """A step that divides each row by a measure of its size, and cannot answer a flat one."""
+
+    saved: ClassVar = {"floor_": float}
+
+    floor_: float
+    """0 on raw readings. After other steps a flat row arrives as rounding noise around zero, which
+    only the sizes of the training rows can tell from a signal."""
+
+    @property
+    def learns_from_rows(self) -> bool:
+        return False
+
+    def measure(self, Z: Array) -> tuple[Array, Array, Array, Array | float]:
+        """The numerators; and as columns the divisors, their sizes and the rows' means."""
+        raise NotImplementedError
+
+    def learn(self, data: Training) -> None:
+        self.floor_ = 0.0
+        self.check_arrays()
+        if not data.raw and len(data.X):
+            sizes = map_blocks(lambda Z: self.measure(Z)[2], data.X)
+            real = sizes[sizes > 1e-9 * np.median(sizes)]
+            self.floor_ = 1e-3 * float(real.min()) if len(real) else 0.0
+
+    def check_arrays(self) -> None:
+        if not 0 <= self.floor_ < np.inf:
+            raise InputError("the floor must be finite and not negative")
+
+    def apply(self, Z: Array) -> Array:
+        numerator, divisor, size, mean = self.measure(Z)
+        answered = (size > self.floor_ + FLAT * np.abs(mean)) & (size < np.inf)
+        return numerator / np.where(answered, divisor, np.nan)
+
+
+def _centre_rows(Z: Array) -> tuple[Array, Array]:
+    mean = Z.sum(axis=1, keepdims=True) / Z.shape[1]
+    return Z - mean, mean
+
+
+def _row_lengths(Z: Array) -> Array:
+    return np.sqrt(np.vecdot(Z, Z))[:, None]
+
+
+class SNV(RowScaler):
+    """Standard normal variate: each row less its mean, over its deviation (divisor p - ddof)."""
+
+    def __init__(self, ddof: int = 1) -> None:
+        self.ddof = ddof
+
+    def check_options(self) -> None:
+        require_whole("ddof", self.ddof, 0, 1)
+
+    def check_arrays(self) -> None:
+        super().check_arrays()
+        if self.n_features_in_ < 2:
+            raise InputError("a row needs at least 2 channels")
+
+    def measure(self, Z: Array) -> tuple[Array, Array, Array, Array]:
+        centred, mean = _centre_rows(Z)
+        deviation = _row_lengths(centred) / np.sqrt(Z.shape[1] - self.ddof)
+        return centred, deviation, deviation, mean
+
+
+class MSC(RowScaler):
+    """Multiplicative scatter correction: fit `x = a + b * reference`, and give `(x - a) / b`.
+
+    The reference is the mean training row unless one is given.
+    """
+
+    saved: ClassVar = {"reference_": "p"}
+
+    reference_: Array
+
+    def __init__(self, reference: Any = None) -> None:
+        self.reference = reference
+
+    @property
+    def learns_from_rows(self) -> bool:
+        return self.reference is None
+
+    def learn(self, data: Training) -> None:
+        reference = data.summarised().mean if self.reference is None else self.reference
+        self.reference_ = per_channel(reference, self.n_features_in_, data.names, "reference")
+        if self.reference is None and not self.reference_.std() > FLAT * np.abs(data.X[0]).max():
+            raise InputError("the mean training row is flat, so it cannot be the reference")
+        super().learn(data)
+
+    def check_arrays(self) -> None:
+        super().check_arrays()
+        if not self.reference_.std() > FLAT * abs(self.reference_.mean()):
+            raise InputError("the reference is flat")
+
+    def measure(self, Z: Array) -> tuple[Array, Array, Array, Array]:
+        centred, mean = _centre_rows(Z)
+        shape, level = _centre_rows(self.reference_[None, :])
+        energy = np.vecdot(shape, shape)
+        slope = centred @ shape.T / energy
+        centred += slope * level  # x - a, with a = mean - slope * level
+        return centred, slope, np.abs(slope) * np.sqrt(energy / Z.shape[1]), mean
+
+
+class Normalize(RowScaler):
+    """Each row over its length ("l2"), its sum of magnitudes ("l1") or the greatest ("max")."""
+
+    def __init__(self, norm: str = "l2") -> None:
+        self.norm = norm
+
+    def check_options(self) -> None:
+        require_choice("norm", self.norm, ("l2", "l1", "max"))
+
+    def measure(self, Z: Array) -> tuple[Array, Array, Array, float]:
+        if self.norm == "l2":
+            norm = _row_lengths(Z)
+        else:
+            reduction = np.add if self.norm == "l1" else np.maximum
+            norm = reduction.reduce(np.abs(Z), axis=1, keepdims=True)
+        return Z, norm, norm, 0.0
+
+
+class Detrend(Step):
+    """Remove from each row its least-squares polynomial over the channel number."""
+
+    def __init__(self, order: int = 1) -> None:
+        self.order = order
+
+    @property
+    def learns_from_rows(self) -> bool:
+        return False
+
+    def check_options(self) -> None:
+        require_whole("order", self.order, 0, MAX_POLYNOMIAL_ORDER)
+
+    def learn(self, data: Training) -> None:
+        self.check_arrays()
+
+    def check_arrays(self) -> None:
+        if self.order + 1 >= self.n_features_in_:
+            raise InputError(f"nothing would be left of a row of {self.n_features_in_} channels")
+
+    def apply(self, Z: Array) -> Array:
+        basis = _polynomial_basis(Z.shape[1], self.order)
+        return Z - (Z @ basis) @ basis.T
+
+
+@lru_cache(16)
+def _polynomial_basis(width: int, order: int) -> Array:
+    return np.linalg.qr(legendre.legvander(np.linspace(-1, 1, width), order))[0]
+
+
+class SavGol(Step):
+    """The Savitzky-Golay filter, as `scipy.signal.savgol_filter` computes it.
+
+    A polynomial of `order` is fitted around each channel, and its derivative number `deriv` taken,
+    with channels `delta` apart. At the edges, "interp" uses the first and last whole window; the
+    other modes extend the row with its end value, its mirror image or zeros.
+    """
+
+    positional_options = ("window", "order")
+
+    def __init__(
+        self, window: int, order: int = 2, deriv: int = 0, delta: float = 1.0, mode: str = "interp"
+    ) -> None:
+        self.window = window
+        self.order = order
+        self.deriv = deriv
+        self.delta = delta
+        self.mode = mode
+
+    @property
+    def learns_from_rows(self) -> bool:
+        return False
+
+    def check_options(self) -> None:
+        require_whole("window", self.window, 1, MAX_SAVGOL_WINDOW)
+        if self.window % 2 == 0:
+            raise InputError(f"window must be odd, not {self.window}")
+        require_whole("order", self.order, 0, min(self.window - 1, MAX_POLYNOMIAL_ORDER))
+        require_whole("deriv", self.deriv, 0, self.order)
+        require_between("delta", self.delta, -np.inf, np.inf)
+        if self.delta == 0:
+            raise InputError("delta must not be 0")
+        require_choice("mode", self.mode, ("interp", "nearest", "mirror", "constant"))
+
+    def learn(self, data: Training) -> None:
+        self.check_arrays()
+
+    def check_arrays(self) -> None:
+        if self.window > self.n_features_in_:
+            raise InputError(f"the window is longer than a row of {self.n_features_in_} channels")
+
+    def apply(self, Z: Array) -> Array:
+        from scipy.ndimage import correlate1d
+
+        window, half = self.window, self.window // 2
+        fit, evaluate = _window_polynomial(window, self.order, self.deriv)
+        weights = fit @ evaluate[:, half]
+        # SciPy takes weights that differ by less than 2e-16 for equal, so keep them near 1.
+        size = np.abs(weights).max()
+        mode = "constant" if self.mode == "interp" else self.mode
+        filtered = correlate1d(Z, weights / size, mode=mode)
+        if self.mode == "interp" and half:
+            filtered[:, :half] = Z[:, :window] @ fit @ evaluate[:, :half] / size
+            filtered[:, -half:] = Z[:, -window:] @ fit @ evaluate[:, -half:] / size
+        filtered *= size / np.float64(self.delta) ** self.deriv
+        return filtered
+
+
+@lru_cache(16)
+def _window_polynomial(window: int, order: int, deriv: int) -> tuple[Array, Array]:
+    """Two maps: from a window to its polynomial, and from that to its derivative at each place."""
+    half = max(window // 2, 1)
+    places = (np.arange(window) - window // 2) / half
+    fit = np.linalg.pinv(legendre.legvander(places, order)).T
+    return fit, legendre.legval(places, legendre.legder(np.eye(order + 1), deriv, 1 / half))

@@ -1,0 +1,124 @@
+"""Decision trees: our own, and trees and forests that another library fitted."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from mvgen.algorithms.cart import LEAF, NAN_RIGHT, NAN_STOPS, Nodes, grow_tree, mean_of_trees
+from mvgen.errors import InputError
+from mvgen.model.estimator import require_whole
+from mvgen.model.inputs import Array
+from mvgen.model.limits import MAX_TREE_NODES
+from mvgen.model.step import Imported, Predictor
+from mvgen.model.training import Training
+
+
+class TreeModel(Predictor):
+    """The mean, over one or more trees, of the value at the node that a row reaches."""
+
+    takes_nan = True
+    screens_input = True
+    saved: ClassVar = {"nodes_": Nodes}
+
+    nodes_: Nodes
+
+    @property
+    def n_values_(self) -> int:
+        return self.nodes_.value.shape[1]
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.classifies
+
+    def values(self, Z: Array) -> Array:
+        return mean_of_trees(self.nodes_, Z)
+
+    def probabilities(self, values: Array) -> Array:
+        return values
+
+    def check_arrays(self) -> None:
+        """The descent is compiled without bounds checks, so nothing unchecked may reach it."""
+        nodes, n = self.nodes_, self.nodes_.feature.size
+        require_node_count(n)
+        vectors = nodes.feature, nodes.cut, nodes.left, nodes.right, nodes.missing, nodes.size
+        if not (
+            all(vector.shape == (n,) for vector in vectors)
+            and (nodes.value.ndim, nodes.roots.ndim) == (2, 1)
+            and len(nodes.value) == n
+            and nodes.value.size
+        ):
+            raise InputError("the arrays of its nodes differ in shape")
+        parents = np.flatnonzero(nodes.feature != LEAF)
+        children = np.array([nodes.left[parents], nodes.right[parents]])
+        reached = np.sort(np.append(children, nodes.roots))
+        if not ((children > parents).all() and np.array_equal(reached, np.arange(n))):
+            raise InputError("its nodes do not form trees")
+        if not (
+            LEAF <= nodes.feature.min() <= nodes.feature.max() < self.n_features_in_
+            and NAN_STOPS <= nodes.missing.min() <= nodes.missing.max() <= NAN_RIGHT
+            and np.isfinite(nodes.value).all()
+            and not np.isnan(nodes.cut).any()
+        ):
+            raise InputError("a node's column, cut or value is out of range")
+
+    def typical_rows(self, random: np.random.Generator, n_rows: int) -> Array:
+        """Each column is drawn from around its own cuts."""
+        nodes = self.nodes_
+        rows = random.standard_normal((n_rows, self.n_features_in_))
+        splits = np.flatnonzero((nodes.feature != LEAF) & (np.abs(nodes.cut) < 1e38))
+        splits = splits[np.argsort(nodes.feature[splits], kind="stable")]
+        columns, starts = np.unique(nodes.feature[splits], return_index=True)
+        for column, cuts in zip(columns, np.split(nodes.cut[splits], starts)[1:], strict=True):
+            scatter = cuts.std() or abs(cuts[0]) / 4 or 1.0
+            rows[:, column] = random.choice(cuts, n_rows) + scatter * rows[:, column]
+        return rows
+
+
+def require_node_count(n_nodes: int) -> None:
+    if n_nodes > MAX_TREE_NODES:
+        raise InputError(f"it has {n_nodes:,} nodes; the limit is {MAX_TREE_NODES:,}")
+
+
+class Tree(TreeModel):
+    """A classification tree: CART with the Gini index, as MATLAB's `fitctree` grows it.
+
+    Nodes of at least `min_parent_size` rows are split, into leaves of at least `min_leaf_size`.
+    `max_depth` counts the cuts on a path, and `max_splits` those in the tree. A row whose value is
+    NaN at a cut stops there, and takes that node's class.
+    """
+
+    classifies = True
+
+    def __init__(
+        self,
+        max_depth: int | None = None,
+        min_leaf_size: int = 1,
+        min_parent_size: int = 10,
+        max_splits: int | None = None,
+    ) -> None:
+        self.max_depth = max_depth
+        self.min_leaf_size = min_leaf_size
+        self.min_parent_size = min_parent_size
+        self.max_splits = max_splits
+
+    def check_options(self) -> None:
+        require_whole("min_leaf_size", self.min_leaf_size, 1)
+        require_whole("min_parent_size", self.min_parent_size, 1)
+        for name in ("max_depth", "max_splits"):
+            if getattr(self, name) is not None:
+                require_whole(name, getattr(self, name), 0)
+
+    def learn(self, data: Training) -> None:
+        data.require_finite(allow_nan=True)
+        self.nodes_ = grow_tree(data.X, data.labels.codes, **self.get_params())
+        require_node_count(len(self.nodes_.feature))
+
+
+class ClassificationTrees(Imported, TreeModel):
+    """An imported tree or forest whose values are class shares."""
+
+    classifies = True
+
+
+class RegressionTrees(Imported, TreeModel):
+    """An imported tree or forest whose values are responses."""
