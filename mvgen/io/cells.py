@@ -1,0 +1,98 @@
+"""What the text of a cell means: a number, a gap or a label."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+# "NA" and "None" can be labels, so they are gaps only among numbers.
+TEXT_GAPS = frozenset(["", "NaN", "nan", "#N/A"])
+NUMBER_GAPS = TEXT_GAPS.union(
+    ["NA", "N/A", "n/a", "na", "n.a.", "NAN", "-nan", "<NA>", "NULL", "null", "None"],
+    ["-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "."],
+)
+
+_SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\u2009"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def _number_pattern(decimal: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{_OTHER_MARK[decimal]}{_SPACERS}]\d{{3}})+"
+    digits = rf"(?:\d++|{grouped})(?:[{decimal}]\d*+)?|[{decimal}]\d++"
+    return rf"[-+\N{{MINUS SIGN}}]?(?:(?:{digits})(?:e[-+]?\d++)?|inf|infinity)"
+
+
+_NUMBER = {mark: re.compile(_number_pattern(mark), re.IGNORECASE) for mark in ".,"}
+_TO_PLAIN = {
+    mark: str.maketrans(mark + "\N{MINUS SIGN}", ".-", other + _SPACERS)
+    for mark, other in _OTHER_MARK.items()
+}
+_CODE = re.compile(r"^(?:0\d+|\d{19,})$", re.MULTILINE)
+
+names_an_id = re.compile(
+    r"(?i:(?:.*[\W_])?(?:id|index|idx|no|nr|number|#)|sample|sampleid|row|unnamed.*)\.?|.*[a-z]I[dD]"
+).fullmatch
+
+looks_like_number = re.compile(
+    f"{_number_pattern('.')}|{_number_pattern(',')}", re.IGNORECASE
+).fullmatch
+
+
+def tidy(cell: str) -> str:
+    """Without padding, and with each accented letter in one spelling."""
+    return unicodedata.normalize("NFC", cell.strip().strip("\0\ufeff\u200b"))
+
+
+def to_number(cell: str, decimal: str) -> float | None:
+    return float(cell.translate(_TO_PLAIN[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
+
+
+def to_numbers(cells: Sequence[str], decimal: str) -> tuple[np.ndarray, list[int]]:
+    """The cells' values, NaN for gaps, and the positions of cells that are neither."""
+    joined = "".join(cells)
+    if _OTHER_MARK[decimal] not in joined and "_" not in joined:  # float() would take 1_0
+        plain = cells if decimal == "." else [cell.replace(",", ".") for cell in cells]
+        with suppress(ValueError):
+            return np.array(plain, dtype=np.float64), []
+    known = {cell: np.nan if cell in NUMBER_GAPS else to_number(cell, decimal) for cell in {*cells}}
+    values = [known[cell] for cell in cells]
+    return np.array(values, dtype=np.float64), [i for i, v in enumerate(values) if v is None]
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that the first telling cells show. 1,234 and 1.234 tell nothing."""
+    votes: Counter[str] = Counter()
+    for cell in cells:
+        if "." in cell or "," in cell:
+            marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(cell)]
+            if len(marks) == 1:
+                votes[marks[0]] += 1
+                if votes[marks[0]] == 5:
+                    break
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def are_whole(cells: Sequence[str]) -> bool:
+    """Whether no cell has a decimal mark or an exponent."""
+    joined = "".join(cells)
+    return not any(mark in joined for mark in ".,eE")
+
+
+def are_codes(cells: Sequence[str]) -> bool:
+    """Whether reading these as numbers would lose something, as with 007 or a long barcode."""
+    joined = "\n".join(cells)
+    return "." not in joined and "," not in joined and _CODE.search(joined) is not None
+
+
+def are_damaged_numbers(cells: Sequence[str], values: np.ndarray, unread: list[int]) -> bool:
+    """Whether these are numbers with some bad cells, and not labels such as 1, 2, other."""
+    numbers = values[~np.isnan(values)]
+    if len(numbers) < len(unread):
+        return False
+    words = Counter(cells[i] for i in unread)
+    repeated = 2 * len(np.unique(numbers)) <= len(numbers) and min(words.values()) > 1
+    spreadsheet_error = any(word.startswith("#") for word in words)
+    return spreadsheet_error or not (repeated and (numbers == np.round(numbers)).all())

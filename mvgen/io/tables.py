@@ -1,0 +1,91 @@
+"""Read users' tables, whatever saved them."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from mvgen.errors import InputError
+from mvgen.files import StrPath
+from mvgen.io.columns import Names
+from mvgen.io.table import ReadOptions, Table
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def read_table(
+    source: StrPath,
+    *,
+    transpose: bool = False,
+    missing: str | float | Iterable[str | float] = (),
+    text: str | Iterable[str] = (),
+    header_row: int | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read CSV, TSV, a workbook, .mat, .npy or .npz. "FILE:part" picks a sheet or a variable.
+
+    transpose: the file has one sample in each column.
+    missing: values that mark a gap, such as -200, besides empty cells and NaN.
+    text: columns to keep as text even if they hold numbers.
+    header_row: the row of names, from 1, or 0 if there is none. Found if not given.
+    decimal, encoding: found if not given.
+
+    Column names are strings. `attrs["notes"]` lists the rows that were skipped.
+    """
+    markers = (
+        missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
+    )
+    text = [text] if isinstance(text, str) else list(text)
+    wanted = Names(text, "text")
+    options = ReadOptions(
+        transpose,
+        tuple(str(marker).strip() for marker in markers),
+        header_row,
+        decimal,
+        encoding,
+        is_text=lambda name: bool(text) and wanted.get(name) is not None,
+    )
+    table = open_table(source, options)
+    Names(table.names, table.source).select(text)
+    if table.damaged:
+        try:
+            table.numbers(table.damaged)
+        except InputError as error:
+            raise InputError(f"{error}; if the column holds labels, name it in text=") from None
+    table.frame.attrs["notes"] = table.notes
+    return table.frame
+
+
+def open_table(source: StrPath, options: ReadOptions) -> Table:
+    """Like `read_table`, but a bad cell is an error only once its column is used."""
+    path, part = split_part(source)
+    suffix = path.suffix.lower()
+    # Each format's library is imported only when it is needed.
+    if suffix in _WORKBOOKS:
+        from mvgen.io.sheets import read_sheet
+
+        return read_sheet(path, part, options)
+    if suffix in (".mat", ".npy", ".npz"):
+        from mvgen.io.arrays import read_mat, read_numpy
+
+        return (read_mat if suffix == ".mat" else read_numpy)(path, part, options)
+    if part is not None:
+        raise InputError(f"{path} is read as text, so it has no sheet or variable {part!r}")
+    from mvgen.io.delimited import read_delimited
+
+    return read_delimited(path, options)
+
+
+def split_part(source: StrPath) -> tuple[Path, str | None]:
+    """`corn.mat:m5spec` as a file and a part. A file whose own name has a colon wins."""
+    whole = Path(source).expanduser()
+    if whole.is_dir():
+        raise InputError(f"{whole} is a folder, not a data file")
+    if whole.exists():
+        return whole, None
+    file, _, part = os.fspath(whole).rpartition(":")
+    if Path(file).is_file():
+        return Path(file), part
+    raise InputError(f"there is no file {file if Path(file).suffix else whole}")
