@@ -1,0 +1,131 @@
+"""Partial least squares regression, with MATLAB's options and results."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mvgen.algorithms.checks import (
+    Array,
+    Names,
+    as_matrix,
+    require_choice,
+    require_finite,
+    require_whole,
+)
+from mvgen.algorithms.crossval import cross_validated_mse, warn_if_unsupported
+from mvgen.algorithms.partitions import partitions
+from mvgen.algorithms.regression import Regression, fit_regression, most_components
+from mvgen.algorithms.results import Record, Result
+from mvgen.algorithms.rows import Rows
+from mvgen.errors import InputError
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PLSStats(Record):
+    w: Array
+    t2: Array
+    xresiduals: Array
+    yresiduals: Array
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PLSResult(Result):
+    outputs = ("xl", "yl", "xs", "ys", "beta", "pctvar", "mse", "stats")
+
+    xl: Array
+    yl: Array
+    xs: Array
+    ys: Array
+    beta: Array
+    pctvar: Array
+    mse: Array
+    stats: PLSStats
+    vip: Array
+    """Each column's importance in the projection; their squares average 1."""
+    regression: Regression
+    """The float64 fit, from which `PLS.from_result` makes a step."""
+    intercept: bool
+    cross_validated: bool
+    y_is_vector: bool
+    names: Names
+    response_names: Names
+
+
+def plsregress(
+    X: Any,
+    Y: Any,
+    ncomp: int | None = None,
+    *,
+    intercept: bool = True,
+    cv: Any = "resubstitution",
+    mcreps: int = 1,
+    seed: int | None = 0,
+    n_jobs: int | None = None,
+) -> PLSResult:
+    """`xl, yl, xs, ys, beta, pctvar, mse, stats` by SIMPLS, on centred but unscaled X and Y.
+
+    ncomp: the number of components; by default as many as the shape of X allows.
+    intercept: False centres nothing, and leaves the first row out of `beta`.
+    cv: how `mse` is estimated. "resubstitution", a number of shuffled folds, `holdout(0.3)`,
+        a scikit-learn splitter, or (train, test) pairs of row indices.
+    mcreps: how often a random partition is drawn. seed: what decides the draws.
+    n_jobs: the most folds to work on at once; None or -1 is one for each core.
+    """
+    y_is_vector = np.ndim(Y) == 1
+    (X, names), (Y, response_names) = as_matrix(X, "X"), as_matrix(Y, "Y")
+    if len(X) != len(Y):
+        raise InputError(f"X has {len(X)} rows, but Y has {len(Y)}")
+    require_finite(Y, "Y", response_names)
+    require_choice("intercept", intercept, (True, False))
+    if ncomp is not None:
+        require_whole("ncomp", ncomp, 1)
+    most = most_components(*X.shape, ncomp)
+    rows = Rows(X, np.ascontiguousarray(Y, np.float64))
+    assert rows.Y is not None
+    repeats = partitions(cv, X, rows.Y, mcreps, seed)
+
+    fit = fit_regression(rows, int(ncomp or most), intercept, names)
+    fit.warn_if_short()
+    mse = None
+    if repeats:
+        mse = cross_validated_mse(rows, repeats, len(fit.weights), intercept, n_jobs)
+        warn_if_unsupported(mse[:, : fit.rank + 1])
+    xs, distances, xresiduals = rows.project(
+        fit.x_mean, fit.weights.T, fit.x_loadings, residuals=True
+    )
+    centred = rows.Y - fit.y_mean
+    yresiduals = centred - xs @ fit.y_loadings
+    if mse is None:
+        mse = _training_mse(fit, distances.sum(), np.vdot(yresiduals, yresiduals))
+    beta = fit.slopes
+    if intercept:
+        beta = np.vstack([fit.y_mean - fit.x_mean @ beta, beta])
+    t2 = np.einsum("ij,ij,j->i", xs, xs, 1 / fit.score_variance)
+
+    def own(*arrays: Array) -> list[Array]:
+        return [array.astype(X.dtype, copy=False) for array in arrays]
+
+    xl, yl, w = (rows.T.astype(X.dtype) for rows in (fit.x_loadings, fit.y_loadings, fit.weights))
+    xs, ys, beta, pctvar, mse, vip = own(
+        xs, _y_scores(fit, xs, centred), beta, fit.pctvar, mse, fit.vip
+    )
+    stats = PLSStats(w, *own(t2, xresiduals, yresiduals))
+    return PLSResult(
+        *(xl, yl, xs, ys, beta, pctvar, mse, stats, vip),
+        *(fit, bool(intercept), bool(repeats), y_is_vector, names, response_names),
+    )
+
+
+def _training_mse(fit: Regression, x_left: float, y_left: float) -> Array:
+    """Added up from the last residuals, since subtracting from the total would cancel."""
+    pairs = (fit.x_loadings, x_left), (fit.y_loadings, y_left)
+    steps = np.array([np.append(np.vecdot(rows, rows), left) for rows, left in pairs])
+    return np.cumsum(steps[:, ::-1], axis=1)[:, ::-1] / fit.n_samples
+
+
+def _y_scores(fit: Regression, xs: Array, centred: Array) -> Array:
+    """`Y0 yl`, with each column made orthogonal to the earlier columns of `xs`."""
+    ys = centred @ fit.y_loadings.T
+    ys -= xs @ np.triu(fit.y_loadings @ fit.y_loadings.T, 1)
+    return ys

@@ -1,0 +1,42 @@
+"""Results that unpack and slice like MATLAB's outputs, and have the same names as attributes."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+
+class Record:
+    """A dataclass that prints the shapes of its arrays, and not their contents."""
+
+    def _shown(self) -> list[str]:
+        return [field.name for field in fields(self)]  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        parts = (f"{name}={_outline(getattr(self, name))}" for name in self._shown())
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+class Result(Record):
+    outputs: ClassVar[tuple[str, ...]]
+
+    def _shown(self) -> list[str]:
+        return list(self.outputs)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self, name) for name in self.outputs)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return tuple(self)[index]
+
+    def __len__(self) -> int:
+        return len(self.outputs)
+
+
+def _outline(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"<{' x '.join(map(str, value.shape))}>"
+    if isinstance(value, Record):
+        return f"<{', '.join(value._shown())}>"
+    return f"{value:.6g}" if isinstance(value, float | np.floating) else repr(value)

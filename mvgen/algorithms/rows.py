@@ -1,0 +1,152 @@
+"""The passes that a fit makes over its rows. None of them copies more than a block.
+
+A small matrix goes through NumPy, so that a small job never waits for Numba.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from mvgen.algorithms.checks import Array
+from mvgen.algorithms.moments import Moments, merge, moments_of
+
+T = TypeVar("T")
+
+LARGE_CELLS = 2**18
+
+
+class Source(Protocol):
+    """Rows that can be visited again, a block at a time, wherever they are kept."""
+
+    def map(self, work: Callable[[Rows], T]) -> Iterable[T]: ...
+
+
+class Projection(NamedTuple):
+    """Outputs that were not asked for have no rows."""
+
+    scores: Array
+    distances: Array
+    """The squared length of each residual."""
+    residuals: Array
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows in memory, or those of them that `index` picks. X is float32 or float64."""
+
+    X: Array
+    Y: Array | None = None
+    weights: Array | None = None
+    index: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.X if self.index is None else self.index)
+
+    @property
+    def large(self) -> bool:
+        return len(self) * self.X.shape[1] > LARGE_CELLS
+
+    def map(self, work: Callable[[Rows], T]) -> Iterable[T]:
+        return [work(self)]
+
+    def pick(self, part: slice | Array) -> Rows:
+        """Some of the rows; copied, unless they are a plain slice."""
+        chosen = part if self.index is None else self.index[part]
+        Y, weights = (None if array is None else array[chosen] for array in (self.Y, self.weights))
+        return Rows(self.X[chosen], Y, weights)
+
+    def blocks(self, cells: int = LARGE_CELLS) -> Iterator[Rows]:
+        p = self.X.shape[1]
+        step = max(cells // p, min(p, 1024))
+        return (self.pick(slice(start, start + step)) for start in range(0, len(self), step))
+
+    def joined(self) -> Array:
+        """[X Y] in float64."""
+        rows = self if self.index is None else self.pick(slice(None))
+        return np.asarray(rows.X, np.float64) if rows.Y is None else np.hstack([rows.X, rows.Y])
+
+    def origin(self) -> Array:
+        """A point near the mean of [X Y], which is exact for a constant column."""
+        sample = self.pick(slice(None, None, max(len(self) // 256, min(len(self) // 8, 64), 1)))
+        cells = sample.joined()
+        return cells[0] + (cells - cells[0]).mean(axis=0)
+
+    def moments(self) -> Moments:
+        """Not finite if a cell is not."""
+        with np.errstate(all="ignore"):
+            if not self.large:
+                rows = self if self.index is None else self.pick(slice(None))
+                return moments_of(rows.joined(), rows.weights)
+            if self.weights is not None:
+                return merge(moments_of(block.joined(), block.weights) for block in self.blocks())
+            from mvgen.algorithms.kernels import cross_products
+
+            n, origin = len(self), self.origin()
+            Y = self.X[:, :0] if self.Y is None else self.Y
+            Y = np.ascontiguousarray(Y, np.float64)
+            scatter, totals = cross_products(self.X, Y, self.index, origin)
+            drift = totals[0] / np.sqrt(n)
+            for start in range(0, len(drift), 64):
+                scatter[start : start + 64] -= drift[start : start + 64, None] * drift
+            return Moments(n, n, origin, totals[0] / n, scatter, origin + totals[2:])
+
+    def project(
+        self,
+        mean: Array,
+        projection: Array,
+        reconstruction: Array | None = None,
+        scores: bool = True,
+        residuals: bool = False,
+    ) -> Projection:
+        """`(X - mean) @ projection`, and with a reconstruction, what that leaves unexplained."""
+        n, (p, k) = len(self), projection.shape
+        if not self.large:
+            centred = (self.X if self.index is None else self.X[self.index]) - mean
+            values = centred @ projection
+            if reconstruction is None:
+                return Projection(values, values[:0, 0], centred[:0])
+            centred -= values @ reconstruction
+            return Projection(values, np.vecdot(centred, centred), centred)
+        from mvgen.algorithms.kernels import project
+
+        result = Projection(
+            np.empty((n * scores, k)),
+            np.empty(0 if reconstruction is None else n),
+            np.empty((n * residuals, p), self.X.dtype),
+        )
+        project(result, self.X, self.index, mean, projection, reconstruction)
+        return result
+
+
+def accurate_root(source: Source, moments: Moments, centre: Array | None) -> Array:
+    """A small matrix with the rows' cross-products, and as well conditioned as the rows themselves.
+
+    Forming cross-products squares the condition number. One more pass, in the basis that they
+    suggest, meets columns that are nearly orthogonal, and so loses nothing.
+    """
+    mean, lengths = moments.mean, _lengths(moments.scatter)
+    basis = np.linalg.eigh(moments.scatter / np.outer(lengths, lengths))[1]
+    rotation = basis / lengths[:, None]
+
+    def rotated(rows: Rows) -> Moments:
+        return merge(
+            Rows(Rows(block.joined()).project(mean, rotation).scores, None, block.weights).moments()
+            for block in rows.blocks(8 * LARGE_CELLS)
+        )
+
+    scatter = merge(source.map(rotated)).scatter
+    sizes = _lengths(scatter)
+    values, vectors = np.linalg.eigh(scatter / np.outer(sizes, sizes))
+    sizes = sizes * (scatter.diagonal() > 0)
+    root = (np.sqrt(values.clip(0))[:, None] * vectors.T * sizes) @ basis.T * lengths
+    root *= moments.scatter.diagonal() > 0
+    return root if centre is None else np.vstack([root, moments.displacement(centre)])
+
+
+def _lengths(scatter: Array) -> Array:
+    squares = scatter.diagonal()
+    return np.sqrt(np.where(squares > 0, squares, 1.0))

@@ -1,0 +1,114 @@
+"""Principal axes with the accuracy of an SVD, from cross-products wherever those allow it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mvgen.algorithms.checks import Array, too_large
+from mvgen.algorithms.lanczos import leading_eigenpairs
+from mvgen.algorithms.moments import Moments
+from mvgen.algorithms.rows import Source, accurate_root
+
+GRAM_REACH = 1e-6  # an eigenvalue this far below the first still has ten correct digits
+PARTIAL_ORDER = 600  # below this, all the eigenvalues cost little more than a few
+
+
+@dataclass(frozen=True)
+class Keep:
+    """How many components are wanted: a count, enough for a percentage, or else all."""
+
+    count: int | None = None
+    explained: float | None = None
+
+    def among(self, squares: Array) -> int:
+        if self.explained is None:
+            return self.count or len(squares)
+        reached = np.cumsum(squares)
+        return int(np.searchsorted(reached, reached[-1] * (self.explained / 100 - 1e-14))) + 1
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    squares: Array
+    """The sums of squares along the axes, falling. Of a large matrix, only those that are kept."""
+    axes: Array
+    """The kept axes, as orthonormal columns."""
+    tail: Array
+    """The sum of the squares that are not kept, and those of their second and third powers,
+    each as a share of the same power of `total`."""
+    total: float
+
+
+def tall_spectrum(
+    moments: Moments,
+    source: Source,
+    centre: Array | None,
+    scale: Array | None,
+    keep: Keep,
+    dof: int,
+) -> Spectrum:
+    """Of the rows less their centre (None is their mean), with each column times its scale."""
+    scatter = moments.scatter_about(centre)
+    spectrum = eigen_spectrum(
+        scatter if scale is None else scatter * np.outer(scale, scale), keep, dof
+    )
+    if _within_reach(spectrum, min(dof, len(scatter))):
+        return spectrum
+    root = accurate_root(source, moments, centre)
+    return _svd_spectrum(root if scale is None else root * scale, keep, dof)
+
+
+def wide_spectrum(centred: Array, keep: Keep, dof: int) -> Spectrum:
+    """Through the n x n products of the rows."""
+    spectrum = eigen_spectrum(centred @ centred.T, keep, dof)
+    if not _within_reach(spectrum, dof):
+        return _svd_spectrum(centred, keep, dof)
+    axes = spectrum.axes.T @ centred
+    axes /= np.sqrt(np.vecdot(axes, axes))[:, None]
+    return Spectrum(spectrum.squares, axes.T, spectrum.tail, spectrum.total)
+
+
+def eigen_spectrum(gram: Array, keep: Keep, dof: int) -> Spectrum:
+    order, total = len(gram), float(gram.trace())
+    if not np.isfinite(total):
+        raise too_large("X")
+    if total > 0 and order >= PARTIAL_ORDER and keep.count and 20 * keep.count <= order:
+        rest = gram / total
+        if (pairs := leading_eigenpairs(rest, keep.count)) is not None:
+            shares, axes = pairs
+            rest -= (axes * shares) @ axes.T
+            return Spectrum(shares * total, axes, _power_traces(rest), total)
+    squares, axes = np.linalg.eigh(gram)
+    return cut_spectrum(np.maximum(squares[::-1][:dof], 0), axes[:, ::-1], keep)
+
+
+def _power_traces(matrix: Array) -> Array:
+    return np.array([matrix.trace(), np.vdot(matrix, matrix), np.vdot(matrix.T @ matrix, matrix)])
+
+
+def _svd_spectrum(matrix: Array, keep: Keep, dof: int) -> Spectrum:
+    axes, values, _ = np.linalg.svd(matrix.T, full_matrices=False)
+    return cut_spectrum(values[:dof] ** 2, axes, keep)
+
+
+def cut_spectrum(squares: Array, axes: Array, keep: Keep) -> Spectrum:
+    k, total = keep.among(squares), float(squares.sum())
+    rest = squares[k:] / (total or 1.0)
+    second = rest * rest
+    return Spectrum(
+        squares, axes[:, :k], np.array([rest.sum(), second.sum(), second @ rest]), total
+    )
+
+
+def _within_reach(spectrum: Spectrum, rank: int) -> bool:
+    """Whether the kept components, and the sum of the others, stand clear of the rounding."""
+    k, floor = spectrum.axes.shape[1], GRAM_REACH * spectrum.squares[0]
+    rest = spectrum.tail[0] * spectrum.total
+    return bool(spectrum.squares[k - 1] > floor and (k == rank or rest > floor))
+
+
+def signs_of(columns: Array) -> Array:
+    """What makes the largest entry of each column positive. A tie goes to the first entry."""
+    sizes = np.abs(columns)
+    largest = (sizes >= sizes.max(axis=0) * (1 - 1e-11)).argmax(axis=0)
+    return np.copysign(1.0, columns[largest, np.arange(len(largest))])
