@@ -49,7 +49,9 @@ class Nodes:
 
 _NODE_DTYPES = {
     **dict.fromkeys(("feature", "left", "right", "roots"), np.int32),
-    **{"cut": np.float64, "value": np.float64, "missing": np.int8, "size": np.int64},
+    **dict.fromkeys(("cut", "value"), np.float64),
+    "missing": np.int8,
+    "size": np.int64,
 }
 
 

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mvgen.errors import InputError, NotFittedError
 from mvgen.files import StrPath
 from mvgen.model.chain import Chain
+from mvgen.model.display import model_html
 from mvgen.model.estimator import Estimator, require_between
 from mvgen.model.inputs import Array, Names, as_labels, as_responses, query_rows, training_rows
 from mvgen.model.profile import Profile, Record, Sample, invented_sample
+from mvgen.model.scores import Scores, labels_at, score_test_set
 from mvgen.model.training import Training
-
-if TYPE_CHECKING:
-    from mvgen.model.scores import Scores
 
 _NEEDS = {
     "predict": "it must end in PLS, PLSDA, Linear, LDA or Tree",
@@ -77,6 +76,9 @@ class Model(Estimator):
         try:
             chain = self._chain_to_fit()
             chain.check()
+            means_refit = y is not None or self.record.original is not None
+            if means_refit and all(step.given for step in chain.steps):
+                raise InputError(f"{self.describe()} was fitted elsewhere, and cannot be refitted")
             data = _training_data(chain, X, y)
             output = chain.fit(data, output_wanted)
         except BaseException:
@@ -162,8 +164,7 @@ class Model(Estimator):
 
     def evaluate(self, X: Any, y: Any) -> Scores:
         """The model's error on a test set."""
-        from mvgen.model.scores import score_test_set
-
+        self._chain_for("predict")
         return score_test_set(self, X, y)
 
     def score(self, X: Any, y: Any) -> float:
@@ -293,16 +294,7 @@ class Model(Estimator):
         return tags
 
     def _repr_html_(self) -> str:
-        from mvgen.model.display import model_html
-
         return model_html(self)
-
-
-def labels_at(classes: Array, indices: Array) -> Array:
-    """The labels of class indices; an object array with None, if any is -1."""
-    if (indices >= 0).all():
-        return classes[indices]
-    return np.array([*classes.tolist(), None], dtype=object)[indices]
 
 
 def _unwrap(answers: Array, single: bool) -> Array:

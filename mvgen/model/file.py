@@ -29,6 +29,7 @@ _STEP_MODULES = {
     "pca": ("PCA", "PPCA"),
     "pls": ("PLS", "PLSDA"),
     "linear": ("Linear", "LDA", "LinearClassifier"),
+    "imported": ("Projection", "LatentRegression"),
     "tree": ("Tree", "ClassificationTrees", "RegressionTrees"),
 }
 STEP_HOMES = {

@@ -24,7 +24,7 @@ class Linear(LinearPredictor):
 
     @classmethod
     def from_arrays(cls, beta: Any, intercept: bool = True) -> Self:
-        """From coefficients with a column for each response, and the intercepts in the first row."""
+        """From coefficients with a column for each response, and intercepts in the first row."""
         beta = as_numbers(beta, "beta").astype(np.float64)
         if beta.ndim not in (1, 2) or not beta.size or len(beta) == int(bool(intercept)):
             raise InputError(f"beta needs a row for each input, but has shape {beta.shape}")

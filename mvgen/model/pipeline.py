@@ -12,6 +12,7 @@ from mvgen.errors import InputError, NotFittedError
 from mvgen.model.base import Model
 from mvgen.model.chain import Chain, in_step, require_width
 from mvgen.model.estimator import require_between, require_choice
+from mvgen.model.foreign import original_answers
 from mvgen.model.inputs import Array, column_names, listing, query_rows, training_rows
 from mvgen.model.limits import MAX_STEPS
 from mvgen.model.profile import Record, Sample
@@ -63,10 +64,9 @@ class Pipeline(Model):
         return self.record.original
 
     def original_answers(self, function: str, X: Any) -> Array | None:
-        """What `original` itself gives for finite rows: a matrix shaped as this pipeline's answer
-        is, with class indices for labels. None if it has no such function."""
-        from mvgen.model.foreign import original_answers
-
+        """What `original` itself gives, shaped as this pipeline's answer, with class indices for
+        labels; None if it has no such function. It is asked only about finite rows that this
+        pipeline answers: the others get NaN or -1."""
         return original_answers(self, function, X)
 
     def _check(self) -> None:

@@ -38,10 +38,14 @@ class RowScaler(Step):
     def learn(self, data: Training) -> None:
         self.floor_ = 0.0
         self.check_arrays()
-        if not data.raw and len(data.X):
+        self.learn_floor(data)
+
+    def learn_floor(self, data: Training) -> None:
+        if not data.raw:
             sizes = map_blocks(lambda Z: self.measure(Z)[2], data.X)
-            real = sizes[sizes > 1e-9 * np.median(sizes)]
-            self.floor_ = 1e-3 * float(real.min()) if len(real) else 0.0
+            if len(sizes := sizes[(sizes > 0) & (sizes < np.inf)]):
+                # A flat training row is noise itself, and must not set the floor.
+                self.floor_ = 1e-3 * float(sizes[sizes >= 1e-9 * np.median(sizes)].min())
 
     def check_arrays(self) -> None:
         if not 0 <= self.floor_ < np.inf:

@@ -1,0 +1,111 @@
+"""Models fitted elsewhere, as pipelines with the same answers. Nothing is refitted."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+from mvgen.errors import InputError, NotFittedError
+from mvgen.model.base import Model
+from mvgen.model.chain import map_blocks
+from mvgen.model.consistency import check_step
+from mvgen.model.foreign import identity, stages
+from mvgen.model.inputs import Array, query_rows
+from mvgen.model.pipeline import Pipeline, as_pipeline
+from mvgen.model.profile import Record
+from mvgen.model.spectral import RowScaler
+from mvgen.model.step import Step
+from mvgen.model.training import Training
+
+_CONVERTER_HOMES = {"sklearn": "mvgen.io.from_sklearn", "chemotools": "mvgen.io.from_chemotools"}
+
+
+def convert(obj: Any, sample: Any = None) -> Pipeline:
+    """A fitted Pipeline from an mvgen model, from a result of `pca`, `ppca` or `plsregress`, or
+    from a fitted scikit-learn or chemotools object.
+
+    `sample` holds typical rows. They set the ranges, spreads and self-test rows that generated code
+    is planned and checked with; without them, rows are made up from the model's own arrays.
+    """
+    if isinstance(obj, Model):
+        return as_pipeline(obj, sample)
+    if identity(obj)[0] == "mvgen":
+        return as_pipeline(_from_result(obj), sample)
+    model = _from_foreign(obj)
+    if sample is not None:
+        rows, _ = query_rows(sample, model.n_features_in_, model.feature_names_in_, "sample")
+        _learn_floors(model.steps, rows)
+    return as_pipeline(model, sample)
+
+
+def _from_result(result: Any) -> Step:
+    from mvgen.model.pca import PCA, PPCA
+    from mvgen.model.pls import PLS
+
+    kinds: dict[str, Any] = {"PCAResult": PCA, "PPCAResult": PPCA, "PLSResult": PLS}
+    if type(result).__name__ not in kinds:
+        raise _unsupported(result)
+    return kinds[type(result).__name__].from_result(result)
+
+
+def _from_foreign(obj: Any) -> Pipeline:
+    parts = stages(obj)
+    if not parts:
+        raise InputError("the pipeline has no steps to convert")
+    steps: list[Step] = []
+    options: dict[str, Any] = {}
+    record = Record(original=obj)
+    for position, stage in enumerate(parts, start=1):
+        if isinstance(stage, Model):
+            own = as_pipeline(stage)
+            if own.latent is not None and not any(step.projects for step in steps):
+                options = {"confidence": own.confidence, "missing": own.missing}
+                record = replace(record, limits=own.record.limits)
+            steps += own.steps
+            record = replace(record, y_is_vector=own.record.y_is_vector)
+        else:
+            steps.append(_convert_stage(stage, is_last=position == len(parts)))
+            record = replace(record, y_is_vector=steps[-1].record.y_is_vector)
+    names = getattr(parts[0], "feature_names_in_", None)
+    record = replace(record, feature_names=None if names is None else tuple(map(str, names)))
+    return Pipeline.of_fitted(tuple(steps), record, **options)
+
+
+def _convert_stage(stage: Any, is_last: bool) -> Step:
+    converter, name = _converter(stage, is_last), type(stage).__name__
+    if not hasattr(stage, "n_features_in_"):
+        raise NotFittedError(f"{name} is not fitted yet: call its fit first")
+    try:
+        step = converter(stage)
+        check_step(step)
+    except InputError as error:
+        raise InputError(f"cannot convert {name}: {error}") from None
+    return step
+
+
+def _converter(stage: Any, is_last: bool) -> Callable[[Any], Step]:
+    package, name = identity(stage)
+    if package in _CONVERTER_HOMES:
+        home = import_module(_CONVERTER_HOMES[package])
+        tables = (home.PREDICTORS, home.TRANSFORMERS) if is_last else (home.TRANSFORMERS,)
+        for table in tables:
+            if name in table:
+                return table[name]
+    raise _unsupported(stage)
+
+
+def _unsupported(obj: Any) -> InputError:
+    return InputError(
+        f"cannot convert {type(obj).__name__}: it is not among the fitted scikit-learn and "
+        "chemotools classes, mvgen models and function results that mvgen can turn into C"
+    )
+
+
+def _learn_floors(steps: tuple[Step, ...], rows: Array) -> None:
+    """Other libraries keep no record of how large a real row is, so the sample has to tell."""
+    scalers = [at for at, step in enumerate(steps) if isinstance(step, RowScaler) and step.given]
+    raw = True
+    for step in steps[: max(scalers, default=-1) + 1]:
+        if isinstance(step, RowScaler) and step.given:
+            step.learn_floor(Training(rows, raw=raw))
+        rows, raw = map_blocks(step.apply, rows), raw and not step.computes

@@ -1,0 +1,64 @@
+"""Small tables for a terminal and a notebook. Every cell is users' text, and stays text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mvgen.model.base import Model
+    from mvgen.model.step import Step
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+    def text(self) -> str:
+        lines = [[_printable(cell) for cell in row] for row in (self.header, *self.rows)]
+        first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
+        aligned = (
+            "  ".join([name.ljust(first), *map(str.rjust, cells, others)]) for name, *cells in lines
+        )
+        return "\n".join([_printable(self.title), *aligned])
+
+    def html(self) -> str:
+        rows = "".join(_html_row("td", row) for row in self.rows)
+        return (
+            f'<table><caption style="text-align:left;white-space:nowrap">{escape(self.title)}'
+            f"</caption><thead>{_html_row('th', self.header)}</thead><tbody>{rows}</tbody></table>"
+        )
+
+
+def _printable(cell: str) -> str:
+    return cell if cell.isprintable() else repr(cell)
+
+
+def _html_row(tag: str, cells: list[str]) -> str:
+    name, *figures = map(escape, cells)
+    aligned = "".join(f'<{tag} style="text-align:right">{figure}</{tag}>' for figure in figures)
+    return f'<tr><{tag} style="text-align:left">{name}</{tag}>{aligned}</tr>'
+
+
+def model_html(model: Model) -> str:
+    """The steps with their widths, the alarm limits, and any validation that the model keeps."""
+    steps = model.chain.steps
+    if not model.__sklearn_is_fitted__():
+        return Table("Not fitted", ["step"], [[step.describe()] for step in steps]).html()
+    rows = [[step.describe(), str(step.n_features_in_), _outputs(step, model)] for step in steps]
+    tables = [Table(", ".join(model.functions), ["step", "inputs", "outputs"], rows)]
+    if "diagnose" in model.functions:
+        limits = [f"{limit:.6g}" for limit in model.limits_]
+        tables.append(Table("Alarm limits", ["", "T²", "Q"], [["limit", *limits]]))
+    tables += [scores.table() for scores in model.validation_.values()]
+    return "".join(table.html() for table in tables)
+
+
+def _outputs(step: Step, model: Model) -> str:
+    predictor = model.chain.predictor
+    if predictor is None or step is not predictor:
+        return str(step.n_features_out_)
+    return f"{predictor.n_values_} classes" if step.classifies else str(predictor.n_values_)

@@ -1,0 +1,81 @@
+"""The object that a converted model came from, asked for its own answers."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mvgen.model.base import Model
+from mvgen.model.inputs import Array, query_rows
+
+if TYPE_CHECKING:
+    from mvgen.model.pipeline import Pipeline
+
+_SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def identity(estimator: Any) -> tuple[str, str]:
+    """The package and the exact class: a user's subclass may compute something else."""
+    kind = type(estimator)
+    return kind.__module__.partition(".")[0], kind.__name__
+
+
+def stages(estimator: Any) -> list[Any]:
+    """The estimators that do the work, in order, out of any scikit-learn wrappers."""
+    package, name = identity(estimator)
+    if (package, name) == ("sklearn", "Pipeline"):
+        parts = [part for _, part in estimator.steps if not isinstance(part, str | None)]
+        return [stage for part in parts for stage in stages(part)]
+    if package == "sklearn" and name in _SEARCHES and hasattr(estimator, "best_estimator_"):
+        return stages(estimator.best_estimator_)
+    if (package, name) == ("sklearn", "FrozenEstimator"):
+        return stages(estimator.estimator)
+    return [estimator]
+
+
+def original_answers(model: Pipeline, function: str, X: Any) -> Array | None:
+    if model.original is None or function not in ("predict", "predict_proba", "transform"):
+        return None
+    rows, single = query_rows(X, model.n_features_in_, model.feature_names_in_)
+    gives_labels = function == "predict" and model.classes_ is not None
+    ours = model.class_indices(rows) if gives_labels else getattr(model, function)(rows)
+    answered = ours >= 0 if gives_labels else ~np.isnan(ours if ours.ndim == 1 else ours[:, 0])
+    # One row that it cannot answer makes scikit-learn refuse the whole table.
+    asked = answered & np.isfinite(rows).all(axis=1)
+    answers = np.full_like(ours, -1 if gives_labels else np.nan)
+    if asked.any():
+        theirs = _ask(model, function, rows[asked].astype(np.float64))
+        if gives_labels:
+            place = {label: index for index, label in enumerate(model.classes_.tolist())}
+            theirs = np.array([place.get(label, -1) for label in theirs.ravel().tolist()])
+        answers[asked] = theirs.reshape(-1, *ours.shape[1:])
+    return answers[0] if single else answers
+
+
+def _ask(model: Pipeline, function: str, Z: Array) -> Array:
+    *earlier, last = stages(model.original)
+    with np.errstate(all="ignore"):
+        for stage in earlier:
+            Z = _call(stage, "transform", Z)
+        last_transforms = model.transformers == model.steps or (
+            isinstance(last, Model) and len(last.chain.steps) > 1
+        )
+        if function != "transform" or last_transforms:
+            Z = _call(last, function, Z)
+    return Z
+
+
+def _call(stage: Any, method: str, Z: Array) -> Array:
+    if isinstance(stage, Model):
+        chain = stage.chain  # which has a transform also for mere preprocessing before a tree
+        return chain.transform(Z) if method == "transform" else getattr(stage, method)(Z)
+    if hasattr(stage, "tree_") or hasattr(stage, "estimators_"):
+        Z = Z.clip(-_FLOAT32_MAX, _FLOAT32_MAX)  # its trees refuse what float32 cannot hold
+    table: Any = Z
+    if hasattr(stage, "feature_names_in_"):
+        import pandas as pd
+
+        table = pd.DataFrame(Z, columns=stage.feature_names_in_)
+    return np.asarray(getattr(stage, method)(table))

@@ -1,0 +1,190 @@
+"""How well a model predicts rows that it was not fitted on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mvgen.errors import InputError
+from mvgen.model.display import Table
+from mvgen.model.inputs import Array, Names, as_labels, as_responses, match_columns, query_rows
+
+if TYPE_CHECKING:
+    from mvgen.model.base import Model
+
+TEST, CROSS_VALIDATION = "test", "cross-validation"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Scores:
+    kind: str
+    """"test" or "cross-validation"."""
+    n_rows: int
+    n_unanswered: int
+    predictions: Array | None
+    measured: Array | None
+    """The rows behind the figures. A model keeps the figures only."""
+
+    @property
+    def merit(self) -> float:
+        """One figure, of which more is better."""
+        raise NotImplementedError
+
+    def table(self) -> Table:
+        raise NotImplementedError
+
+    def suits(self, model: Model) -> bool:
+        raise NotImplementedError
+
+    def require_match(self, model: Model) -> None:
+        counts = isinstance(self.n_rows, int) and 0 <= self.n_unanswered <= self.n_rows
+        if not (self.kind in (TEST, CROSS_VALIDATION) and counts and self.suits(model)):
+            raise InputError(f"these scores are not those of a model like {model.describe()}")
+
+    def without_rows(self) -> Self:
+        return replace(self, predictions=None, measured=None)
+
+    def _title(self) -> str:
+        title = f"{'Test set' if self.kind == TEST else 'Cross-validation'}, {self.n_rows:,} rows"
+        return f"{title} ({self.n_unanswered:,} unanswered)" if self.n_unanswered else title
+
+    def __repr__(self) -> str:
+        return self.table().text()
+
+    def _repr_html_(self) -> str:
+        return self.table().html()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RegressionScores(Scores):
+    """Figures over the answered rows: numbers for a 1-D y, and otherwise one for each response."""
+
+    names: Names | None
+    rmse: Any
+    bias: Any
+    """The mean of predicted minus measured."""
+    r2: Any
+
+    @property
+    def merit(self) -> float:
+        return float(np.mean(self.r2))
+
+    def table(self) -> Table:
+        figures = np.column_stack([self.rmse, self.bias, self.r2])
+        names = self.names or (["y"] if len(figures) == 1 else range(1, len(figures) + 1))
+        rows = [
+            [str(name), f"{rmse:.4g}", f"{bias:.3g}", f"{r2:.4f}"]
+            for name, (rmse, bias, r2) in zip(names, figures, strict=True)
+        ]
+        error = "RMSEP" if self.kind == TEST else "RMSECV"
+        return Table(self._title(), ["response", error, "bias", "R²"], rows)
+
+    def suits(self, model: Model) -> bool:
+        predictor = model.chain.predictor
+        if predictor is None or model.classes_ is not None:
+            return False
+        figures = [np.atleast_1d(figure) for figure in (self.rmse, self.bias, self.r2)]
+        return len(self.names or figures[0]) == predictor.n_values_ and all(
+            figure.shape == (predictor.n_values_,) and figure.dtype == float for figure in figures
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ClassificationScores(Scores):
+    classes: Array
+    confusion: Array
+    """Rows of true class i that were given class j. Unanswered rows are in no cell."""
+
+    @property
+    def accuracy(self) -> float:
+        """The share of all rows that got their own class."""
+        return float(self.confusion.trace() / self.n_rows)
+
+    @property
+    def merit(self) -> float:
+        return self.accuracy
+
+    def table(self) -> Table:
+        labels = [str(label) for label in self.classes]
+        rows = [[label, *map(str, row)] for label, row in zip(labels, self.confusion, strict=True)]
+        title = f"{self._title()}: accuracy {self.accuracy:.2%}"
+        return Table(title, ["true \\ predicted", *labels], rows)
+
+    def suits(self, model: Model) -> bool:
+        return (
+            model.classes_ is not None
+            and set(model.classes_.tolist()) <= set(self.classes.tolist())
+            and self.confusion.shape == 2 * self.classes.shape
+            and self.confusion.dtype.kind == "i"
+            and self.n_rows > 0
+        )
+
+
+def regression_scores(
+    kind: str, predicted: Array, measured: Array, names: Names | None, is_vector: bool
+) -> RegressionScores:
+    """From two matrices with a column for each response."""
+    answered = ~np.isnan(predicted[:, 0])
+    if not answered.any():
+        raise InputError("the model answers none of the rows, so it cannot be scored")
+    errors, truth = (predicted - measured)[answered], measured[answered]
+    with np.errstate(all="ignore"):
+        rmse, deviation = np.sqrt(np.mean(errors**2, axis=0)), truth.std(axis=0)
+        r2 = np.where(np.ptp(truth, axis=0) > 0, 1 - (rmse / deviation) ** 2, np.nan)
+    figures: list[Any] = [rmse, errors.mean(axis=0), r2]
+    if is_vector:
+        predicted, measured = predicted[:, 0], measured[:, 0]
+        figures = [figure.item() for figure in figures]
+    counts = len(answered), int((~answered).sum())
+    return RegressionScores(kind, *counts, predicted, measured.copy(), names, *figures)
+
+
+def classification_scores(
+    kind: str, predicted: Array, true: Array, classes: Array
+) -> ClassificationScores:
+    """From indices into `classes`, with -1 for an unanswered row."""
+    answered = predicted >= 0
+    confusion = np.zeros((len(classes), len(classes)), np.int64)
+    np.add.at(confusion, (true[answered], predicted[answered]), 1)
+    counts = len(true), int((~answered).sum())
+    labels = labels_at(classes, predicted), classes[true]
+    return ClassificationScores(kind, *counts, *labels, classes, confusion)
+
+
+def labels_at(classes: Array, indices: Array) -> Array:
+    """The labels of class indices; an object array with None, if any is -1."""
+    if (indices >= 0).all():
+        return classes[indices]
+    return np.array([*classes.tolist(), None], dtype=object)[indices]
+
+
+def score_test_set(model: Model, X: Any, y: Any) -> Scores:
+    rows, _ = query_rows(X, model.n_features_in_, model.feature_names_in_)
+    if model.classes_ is not None:
+        return _score_labels(model, rows, y)
+    names, predicted = model.response_names_, model.chain.values(rows)
+    if names and hasattr(y, "columns"):
+        y = match_columns(y, names, "y")
+    measured = as_responses(y, len(rows))
+    if measured.Y.shape != predicted.shape:
+        raise InputError(
+            f"y has {measured.Y.shape[1]} columns, but the model predicts {predicted.shape[1]}"
+        )
+    return regression_scores(
+        TEST, predicted, measured.Y, names or measured.names, model.y_is_vector_
+    )
+
+
+def _score_labels(model: Model, rows: Array, y: Any) -> ClassificationScores:
+    """A class that the model never saw gets a row of its own in the confusion table."""
+    labels, classes = as_labels(y, len(rows)), model.classes_
+    known, given = classes.tolist(), labels.classes.tolist()
+    if not given or isinstance(known[0], str) != isinstance(given[0], str):
+        raise InputError(f"the model's labels are like {known[0]!r}, but y holds {given[:1]}")
+    place = {label: index for index, label in enumerate(dict.fromkeys(known + given))}
+    if len(place) > len(known):
+        classes = np.array(list(place), dtype=object)
+    true = np.array([place[label] for label in given])[labels.codes]
+    return classification_scores(TEST, model.chain.class_indices(rows), true, classes)
