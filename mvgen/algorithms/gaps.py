@@ -14,6 +14,7 @@ class Observed(NamedTuple):
     variance: Array
     complete: Array
     """A mask of the rows without a gap."""
+    cells: int
 
 
 def observe(rows: Rows, what: str, names: Names) -> Observed:
@@ -30,8 +31,9 @@ def observe(rows: Rows, what: str, names: Names) -> Observed:
         if not np.isfinite(squares.sum()):
             raise too_large(what)
         variance = (squares - total**2 / weight) / (weight - squared_weight / weight)
-    complete = np.concatenate([~np.isnan(block.X).any(axis=1) for block in rows.blocks()])
-    return Observed(origin, np.where(np.isfinite(variance), variance, 0.0), complete)
+    gaps = np.concatenate([np.isnan(block.X).sum(axis=1) for block in rows.blocks()])
+    variance = np.where(np.isfinite(variance), variance, 0.0)
+    return Observed(origin, variance, gaps == 0, X.size - int(gaps.sum()))
 
 
 def _sums(block: Rows, origin: Array) -> Array:

@@ -1,0 +1,149 @@
+"""PCA of data with gaps by alternating least squares over the observed cells."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mvgen.algorithms.checks import Array, Names, as_finite, column_label, warn
+from mvgen.algorithms.components import Components, Method, components_of, fit_components
+from mvgen.algorithms.em import damped_solve, maximise, pca_start
+from mvgen.algorithms.gaps import observe, zero_filled
+from mvgen.algorithms.iteration import Iteration
+from mvgen.algorithms.posterior import outer_products, posterior_scores, posteriors, unpacked
+from mvgen.algorithms.rows import Rows
+from mvgen.algorithms.spectrum import Keep, Spectrum
+from mvgen.errors import InputError
+
+WILD = 100
+RIDGE = 1e-12  # beside orthonormal loadings, this picks the solution of least norm
+MOST_START_COMPONENTS = 30
+START_ITERATION = Iteration(200, 1e-4, 1e-3)
+
+
+def fit_als(X: Array, method: Method, keep: Keep, names: Names) -> tuple[Components, Array, Array]:
+    """The fit, the rows' scores, and what they leave of each column's variance."""
+    rows, (n, p) = method.rows_of(X), X.shape
+    observed = observe(rows, "X", names)
+    coeff0 = None if method.coeff0 is None else as_finite(method.coeff0, "coeff0", (p, keep.count))
+    k = keep.count if coeff0 is None else coeff0.shape[1]
+    score0 = None if method.score0 is None else as_finite(method.score0, "score0", (n, k))
+    k = k if score0 is None else score0.shape[1]
+    dof = method.dof(n, p, Keep(k))
+    k = k or min(dof, p)
+    scale = method.scale(p, observed.variance, names)
+    centre = observed.mean if method.centered else np.zeros(p)
+    units = np.ones(p) if scale is None else scale
+    Z, weights = (X - centre) * units, np.ones(n) if rows.weights is None else rows.weights
+
+    plain = Method(centered=method.centered, weights=rows.weights)
+    filled = Z if observed.complete.all() else _ppca_filled(Z, k)
+    if observed.complete.all() or k == min(dof, p):
+        method.iteration.report("ALS", 0, True)  # the filled rows' own PCA is the optimum
+    else:
+        problem = _Problem(Z, weights, method.centered)
+        guess = fit_components(filled, plain, Keep(k))[0]
+        loadings = guess.coeff
+        if coeff0 is not None:
+            loadings = coeff0 * units[:, None]
+        elif score0 is not None:
+            loadings = (score0.T * weights @ (filled - guess.mean)).T
+        if (coeff0 is not None or score0 is not None) and np.linalg.matrix_rank(loadings) < k:
+            raise InputError("the columns of coeff0 or score0 must be linearly independent")
+        mean, axes = problem.solve(guess.mean, loadings, method.iteration)
+        filled = _closest_in_model(Z, filled, mean, axes)
+        _warn_of_wild_cells(filled, Z, names)
+    inner = fit_components(filled, plain, Keep(k))[0]
+    spectrum = Spectrum(inner.latent[:k] * dof, inner.coeff, inner.tail, inner.total * dof)
+    fit = components_of(spectrum, centre + inner.mean / units, scale, n, dof, weights.sum())
+    axes = fit.coeff * units[:, None]
+    scores = (filled - inner.mean) @ axes
+    residuals, seen = zero_filled(Z - scores @ axes.T, inner.mean)
+    variances = weights @ residuals**2 * (n / dof) / seen.sum(axis=0)
+    if not observed.complete.all():
+        fit = _with_residuals(fit, residuals * np.sqrt(weights)[:, None], seen)
+    return fit, scores, variances / units**2
+
+
+def _ppca_filled(Z: Array, k: int) -> Array:
+    """The gaps at their expected values. From here ALS stays put where other starts run away."""
+    observed = observe(Rows(Z), "X", None)
+    p, counts = Z.shape[1], np.count_nonzero(Z == Z, axis=1)
+    k = min(k, p - 1, MOST_START_COMPONENTS)
+    while k and (counts - k).clip(0).sum() <= (p - k) * (k + 1):  # it would fit the noise exactly
+        k -= 1
+    if k < 1 or not observed.variance.any():
+        return np.where(np.isnan(Z), observed.mean, Z)
+    minimise = partial(START_ITERATION.minimise, None)
+    model = maximise(Z, observed, pca_start(Z, observed, k), minimise)[0]
+    return np.where(np.isnan(Z), model.mean + posterior_scores(Z, *model) @ model.loadings.T, Z)
+
+
+class _Problem:
+    """The rows that have more cells than components. Any model fits the others exactly."""
+
+    def __init__(self, Z: Array, weights: Array, centered: bool) -> None:
+        self.Z, self.weights, self.centered = Z, weights, centered
+
+    def solve(self, mean: Array, loadings: Array, iteration: Iteration) -> tuple[Array, Array]:
+        p, k = loadings.shape
+        telling = np.count_nonzero(self.Z == self.Z, axis=1) > k
+        unit = float(np.sqrt(np.nanmean(self.Z**2))) or 1.0
+        Z, weights = self.Z[telling] / unit, self.weights[telling] / self.weights.mean()
+
+        def improve(point: Array) -> tuple[float, Array]:
+            cells = point.reshape(p, k + 1)
+            mean, axes = cells[:, k], _orthonormal(cells[:, :k])
+            products, pull = np.zeros((p, (k + 1) * (k + 2) // 2)), np.zeros((p, k + 1))
+            squares = 0.0
+            for block in posteriors(Z, mean, axes, RIDGE):
+                block.scores[k] = self.centered
+                some = weights[block.rows]
+                products += (outer_products(block.scores) * some @ block.seen).T
+                pull += (block.scores * some @ block.residuals).T
+                squares += some @ np.vecdot(block.residuals, block.residuals)
+            change = damped_solve(unpacked(products, k + 1), pull)
+            axes, mean = _orthonormal(axes + change[:, :k]), mean + change[:, k]
+            cost = np.log(squares / self.Z.size + 1e-14)
+            return float(cost), np.column_stack([axes, mean - axes @ (mean @ axes)]).ravel()
+
+        start = np.column_stack([_orthonormal(loadings), mean / unit]).ravel()
+        cells = iteration.minimise("ALS", improve, start).point.reshape(p, k + 1)
+        return cells[:, k] * unit, cells[:, :k]
+
+
+def _orthonormal(columns: Array) -> Array:
+    """The nearest orthonormal columns, which turn smoothly as the given ones do."""
+    left, _, right = np.linalg.svd(columns, full_matrices=False)
+    return left @ right
+
+
+def _closest_in_model(Z: Array, guess: Array, mean: Array, axes: Array) -> Array:
+    """Each row's least-squares fit; where its cells leave that open, the one nearest the guess."""
+    fitted = mean + (guess - mean) @ axes @ axes.T
+    for _ in range(2):  # the second round removes the ridge's bias
+        fitted += posterior_scores(Z - fitted, np.zeros(len(mean)), axes, RIDGE) @ axes.T
+    return fitted
+
+
+def _warn_of_wild_cells(filled: Array, Z: Array, names: Names) -> None:
+    sizes = np.sqrt(np.nanmean(Z**2, axis=0))
+    excess = np.abs(filled) / np.where(sizes > 0, sizes, np.inf) * np.isnan(Z)
+    if excess.max() > WILD:
+        row, column = divmod(int(excess.argmax()), Z.shape[1])
+        warn(
+            f"ALS fills row {row}, {column_label(column, names)} with a value {excess.max():.0f} "
+            "deviations out: the observed cells hardly determine it. Use fewer components, or ppca"
+        )
+
+
+def _with_residuals(fit: Components, residuals: Array, seen: Array) -> Components:
+    """With the variances beyond the kept ones, scaled up for the cells that could not show them."""
+    p, k = fit.coeff.shape
+    freedom = (seen.sum(axis=1) - k).clip(0).sum()
+    if not freedom:
+        return fit
+    variances = np.linalg.svd(residuals, compute_uv=False) ** 2 / fit.dof
+    variances *= len(seen) * (p - k) / freedom
+    total = float(fit.latent.sum() + variances.sum()) or 1.0
+    return replace(fit, total=total, tail=np.sum((variances / total) ** [[1], [2], [3]], axis=1))
