@@ -72,10 +72,10 @@ def grow_tree(
     min_parent_size: int = 10,
     max_splits: int | None = None,
 ) -> Nodes:
-    """A tree for classes numbered from 0. X may hold NaN, but not infinity."""
+    """A tree for up to 65,536 classes, numbered from 0. X may hold NaN, but not infinity."""
     n = len(X)
     entries = _sorted_entries(X)
-    codes = codes.astype(np.int32)
+    codes = codes.astype(np.uint16)  # unsigned, so that Numba does not test it for wraparound
     sides = np.empty(n, np.uint8)
     min_leaf_size = int(min(min_leaf_size, n))
     min_parent_size = int(min(max(min_parent_size, 2 * min_leaf_size), n + 1))
@@ -225,7 +225,7 @@ def _best_cut(
     tie = TIE * len(run)
     best, best_n_left = to_beat + unsplit + tie, 0
     for i in range(n_known - min_leaf_size):
-        code = np.uint32(codes[run[i] & ROW_MASK])  # unsigned indices skip Numba's wraparound
+        code = codes[run[i] & ROW_MASK]
         left_squares += 2 * left[code] + 1
         right_squares -= 2 * (known[code] - left[code]) - 1
         left[code] += 1
@@ -294,7 +294,7 @@ def mean_of_trees(nodes: Nodes, Z: Array) -> Array:
     """For each float64 row, the mean over the trees of the value at the node that it reaches."""
     total = np.zeros((len(Z), nodes.value.shape[1]))
     arrays = nodes.feature, nodes.cut, nodes.left, nodes.right, nodes.missing, nodes.value
-    _add_trees(np.require(Z, requirements="CW"), nodes.roots, *arrays, total)
+    _add_trees(np.require(Z, requirements=["C", "W"]), nodes.roots, *arrays, total)
     return total / len(nodes.roots)
 
 

@@ -5,18 +5,25 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
+from mvgen.algorithms.moments import moments_of
 from mvgen.errors import InputError, NotFittedError
+from mvgen.model.alarms import q_shape_from_rows
 from mvgen.model.base import Model
 from mvgen.model.chain import map_blocks
 from mvgen.model.consistency import check_step
+from mvgen.model.file import step_class
 from mvgen.model.foreign import identity, stages
 from mvgen.model.inputs import Array, query_rows
+from mvgen.model.latent import Latent
 from mvgen.model.pipeline import Pipeline, as_pipeline
 from mvgen.model.profile import Record
 from mvgen.model.spectral import RowScaler
 from mvgen.model.step import Step
 from mvgen.model.training import Training
 
+FEWEST_ROWS_FOR_Q = 30
 _CONVERTER_HOMES = {"sklearn": "mvgen.io.from_sklearn", "chemotools": "mvgen.io.from_chemotools"}
 
 
@@ -34,18 +41,16 @@ def convert(obj: Any, sample: Any = None) -> Pipeline:
     model = _from_foreign(obj)
     if sample is not None:
         rows, _ = query_rows(sample, model.n_features_in_, model.feature_names_in_, "sample")
-        _learn_floors(model.steps, rows)
+        _learn_from_sample(model.steps, rows)
     return as_pipeline(model, sample)
 
 
 def _from_result(result: Any) -> Step:
-    from mvgen.model.pca import PCA, PPCA
-    from mvgen.model.pls import PLS
-
-    kinds: dict[str, Any] = {"PCAResult": PCA, "PPCAResult": PPCA, "PLSResult": PLS}
-    if type(result).__name__ not in kinds:
+    name = type(result).__name__
+    if name not in ("PCAResult", "PPCAResult", "PLSResult"):
         raise _unsupported(result)
-    return kinds[type(result).__name__].from_result(result)
+    kind: Any = step_class(name.removesuffix("Result"))
+    return kind.from_result(result)
 
 
 def _from_foreign(obj: Any) -> Pipeline:
@@ -101,11 +106,25 @@ def _unsupported(obj: Any) -> InputError:
     )
 
 
-def _learn_floors(steps: tuple[Step, ...], rows: Array) -> None:
-    """Other libraries keep no record of how large a real row is, so the sample has to tell."""
-    scalers = [at for at, step in enumerate(steps) if isinstance(step, RowScaler) and step.given]
+def _learn_from_sample(steps: tuple[Step, ...], rows: Array) -> None:
+    """What other libraries keep no record of: how large a real row is, and how large its Q."""
     raw = True
-    for step in steps[: max(scalers, default=-1) + 1]:
-        if isinstance(step, RowScaler) and step.given:
+    for step in steps:
+        if step.given and isinstance(step, RowScaler):
             step.learn_floor(Training(rows, raw=raw))
-        rows, raw = map_blocks(step.apply, rows), raw and not step.computes
+        if step.given and isinstance(step, Latent):
+            _learn_q_limit(step, rows)
+        if step is not steps[-1]:
+            rows, raw = map_blocks(step.apply, rows), raw and not step.computes
+
+
+def _learn_q_limit(step: Latent, rows: Array) -> None:
+    if step.q_shape_ is not None or step.score_variance_ is None or not step.has_residual_:
+        return
+    q = map_blocks(lambda Z: step.statistics(Z)[1][:, None], rows)
+    q = q[np.isfinite(q[:, 0])]
+    scale = 1.0 if step.residual_scale_ is None else step.residual_scale_
+    variances = np.nan_to_num(step.score_variance_, posinf=0.0)
+    modelled = variances @ ((step.reconstruction_ * scale) ** 2).sum(axis=1)
+    if len(q) >= FEWEST_ROWS_FOR_Q and (total := modelled + q.mean()) > 0:
+        step.q_shape_ = q_shape_from_rows(moments_of(q / total), total)

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from mvgen.algorithms.checks import column_label, require_choice
 from mvgen.algorithms.threads import map_threads
 from mvgen.errors import InputError
-from mvgen.model.estimator import require_choice
-from mvgen.model.inputs import Array, Names, column_label, per_channel, row_blocks
+from mvgen.model.inputs import Array, Names, per_channel, row_blocks
 from mvgen.model.step import Step
 from mvgen.model.training import Training
 

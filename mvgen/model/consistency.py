@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from mvgen.algorithms.checks import require_whole
 from mvgen.errors import InputError
 from mvgen.model.chain import in_step
-from mvgen.model.estimator import require_whole
 from mvgen.model.inputs import factorize
 from mvgen.model.limits import MAX_CHANNELS, MAX_CLASSES
 from mvgen.model.pipeline import Pipeline

@@ -3,7 +3,7 @@
 import inspect
 from copy import deepcopy
 from functools import cache
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -14,28 +14,24 @@ from mvgen.model.inputs import listing
 REQUIRED = inspect.Parameter.empty
 
 
-@cache
-def option_defaults(kind: type) -> dict[str, Any]:
-    """A class's options in order, each with its default or REQUIRED."""
-    parameters = inspect.signature(kind).parameters.values()
-    return {
-        option.name: option.default
-        for option in parameters
-        if option.kind not in (option.VAR_POSITIONAL, option.VAR_KEYWORD)
-    }
-
-
 class Estimator:
     """An object whose constructor stores each of its options under the option's own name."""
 
     positional_options: tuple[str, ...] = ("n_components",)
     """Leading options that `describe` shows without their names."""
 
+    @classmethod
+    @cache
+    def _defaults(cls) -> dict[str, Any]:
+        """The options in order, each with its default or REQUIRED."""
+        options = inspect.signature(cls).parameters.values()
+        return {each.name: each.default for each in options if each.kind != each.VAR_POSITIONAL}
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in option_defaults(self.__class__)}
+        return {name: getattr(self, name) for name in self._defaults()}
 
     def set_params(self, **options: Any) -> Self:
-        known = list(option_defaults(self.__class__))
+        known = list(self._defaults())
         if unknown := [name for name in options if name not in known]:
             raise InputError(
                 f"{type(self).__name__} has no option {listing(unknown)}; "
@@ -54,7 +50,7 @@ class Estimator:
     def describe(self) -> str:
         """The name and the options that are not defaults: "SavGol(15, 2, deriv=1)", or "SNV"."""
         shown = []
-        for name, default in option_defaults(self.__class__).items():
+        for name, default in self._defaults().items():
             value = getattr(self, name)
             if name in self.positional_options and value is not None:
                 shown.append(_brief(value))
@@ -77,23 +73,8 @@ def _brief(value: Any) -> str:
     return repr(value)
 
 
-def require_whole(name: str, value: Any, least: int, most: float = np.inf) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        bounds = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
-        raise InputError(f"{name} must be a whole number {bounds}, not {_brief(value):.60}")
-
-
 def require_between(name: str, value: Any, low: float, high: float) -> None:
     """The bounds themselves are refused."""
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
         bounds = f"above {low}" if high == np.inf else f"between {low} and {high}"
         raise InputError(f"{name} must be a number {bounds}, not {_brief(value):.60}")
-
-
-def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if not isinstance(value, str | int | np.bool_ | None) or value not in choices:
-        raise InputError(f"{name} must be one of {listing(choices, 9)}, not {_brief(value):.60}")

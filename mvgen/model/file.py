@@ -179,11 +179,14 @@ def _build(description: dict[str, Any], decoder: Decoder) -> Pipeline:
     return model
 
 
-def _build_step(entry: dict[str, Any], decoder: Decoder) -> Step:
-    kind = entry["kind"]
+def step_class(kind: str) -> type[Step]:
     if kind not in STEP_HOMES:
         raise _Refusal(f"it has a step that this mvgen does not know, {kind!r:.60}")
-    step: Step = getattr(import_module(STEP_HOMES[kind]), kind)(**decoder.each(entry["options"]))
+    return getattr(import_module(STEP_HOMES[kind]), kind)
+
+
+def _build_step(entry: dict[str, Any], decoder: Decoder) -> Step:
+    step = step_class(entry["kind"])(**decoder.each(entry["options"]))
     for name in saved_attributes(step):
         setattr(step, name, decoder.decode(entry["fitted"][name]))
     step.given = entry["given"] is True

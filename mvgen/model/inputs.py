@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mvgen.algorithms.checks import column_label, require_finite
 from mvgen.errors import InputError
 from mvgen.model.limits import MAX_CHANNELS, MAX_CLASSES
 
@@ -18,7 +19,7 @@ Names = tuple[str, ...]
 BLOCK_CELLS = 2**15  # a few float64 blocks of this size fit in a core's own cache
 
 
-def row_blocks(n_rows: int, width: int, cells: int = BLOCK_CELLS) -> list[slice]:
+def row_blocks(n_rows: int, width: int, *, cells: int = BLOCK_CELLS) -> list[slice]:
     """Consecutive runs of rows with about `cells` cells each; one empty run if there are none."""
     rows = max(16, cells // width)
     return [slice(start, start + rows) for start in range(0, max(n_rows, 1), rows)]
@@ -28,10 +29,6 @@ def listing(items: Sequence[object], most: int = 5) -> str:
     """The first few items, quoted, for an error message."""
     shown = ", ".join(map(repr, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
-
-
-def column_label(column: int, names: Names | None) -> str:
-    return f"column {names[column]!r}" if names else f"column {column}"
 
 
 def column_names(table: Any) -> Names | None:
@@ -169,8 +166,7 @@ def as_responses(y: Any, n_rows: int) -> Responses:
     is_vector = Y.ndim == 1
     Y = Y.reshape(n_rows, -1).astype(np.float64, copy=False)
     if not np.isfinite(Y).all():
-        row, column = np.argwhere(~np.isfinite(Y))[0]
-        raise InputError(f"y holds {Y[row, column]} in row {row}, {column_label(column, names)}")
+        require_finite(Y, "y", names)
     return Responses(Y, names, is_vector)
 
 

@@ -1,12 +1,12 @@
 """Least squares and linear discriminant analysis."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mvgen.errors import InputError, MvgenWarning
+from mvgen.algorithms.checks import warn
+from mvgen.errors import InputError
 from mvgen.model.inputs import Array, as_numbers, row_blocks
 from mvgen.model.limits import MAX_CHANNELS
 from mvgen.model.profile import Record
@@ -100,7 +100,7 @@ def _compress(rows_of: Callable[[slice], Array], n: int, p: int) -> Array:
         variances, axes = np.linalg.eigh(correlation)
         if variances[0] > WELL_CONDITIONED * variances[-1]:
             return np.sqrt(variances)[:, None] * axes.T * lengths
-    factor = np.empty((0, len(gram)))
+    factor: Any = np.empty((0, len(gram)))
     for rows in blocks:
         factor = np.linalg.qr(np.vstack([factor, rows_of(rows)]), mode="r")
     return factor
@@ -114,10 +114,8 @@ def _whiten(factor: Array, step: LinearPredictor) -> tuple[Array, Array]:
     left, sizes, right = np.linalg.svd(factor / units, full_matrices=False)
     rank = int((sizes > DEPENDENT * sizes[0]).sum())
     if rank < len(units):
-        warnings.warn(
+        warn(
             f"{step.describe()}: only {rank} of its {len(units)} input columns are independent, "
-            "so the rest are left out of account; PCA or PLS before it would be steadier",
-            MvgenWarning,
-            stacklevel=7,
+            "so the rest are left out of account; PCA or PLS before it would be steadier"
         )
     return left[:, :rank], right[:rank].T / sizes[:rank] / units[:, None]

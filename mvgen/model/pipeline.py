@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from mvgen.algorithms.checks import require_choice
 from mvgen.errors import InputError, NotFittedError
 from mvgen.model.base import Model
 from mvgen.model.chain import Chain, in_step, require_width
-from mvgen.model.estimator import require_between, require_choice
+from mvgen.model.estimator import require_between
 from mvgen.model.foreign import original_answers
 from mvgen.model.inputs import Array, column_names, listing, query_rows, training_rows
 from mvgen.model.limits import MAX_STEPS

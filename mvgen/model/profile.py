@@ -115,7 +115,7 @@ def answerable(chain: Chain, rows: Array) -> Array:
     outputs = list(_outputs(chain, rows).values())
     if chain.latent is not None and "diagnose" in chain.functions:
         outputs += chain.monitor(rows, chain.latent.statistics)
-    return ~np.isnan([output[:, 0] for output in outputs]).any(axis=0)
+    return ~np.isnan(sum(output[:, 0] * 0 for output in outputs))
 
 
 def invented_sample(chain: Chain) -> Sample:

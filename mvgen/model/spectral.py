@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.polynomial import legendre
 
+from mvgen.algorithms.checks import require_choice, require_whole
 from mvgen.errors import InputError
 from mvgen.model.chain import map_blocks
-from mvgen.model.estimator import require_between, require_choice, require_whole
+from mvgen.model.estimator import require_between
 from mvgen.model.inputs import Array, per_channel
 from mvgen.model.limits import MAX_POLYNOMIAL_ORDER, MAX_SAVGOL_WINDOW
 from mvgen.model.step import Step

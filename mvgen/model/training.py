@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mvgen.algorithms.checks import require_finite
 from mvgen.algorithms.threads import map_threads
 from mvgen.errors import InputError
-from mvgen.model.inputs import Array, Labels, Names, Responses, column_label, row_blocks
+from mvgen.model.inputs import Array, Labels, Names, Responses, row_blocks
 
 SMALL_CELLS = 2**18
 LONG_ROW = 1024  # NumPy reduces down the columns at full speed only when rows are this long
@@ -60,18 +61,15 @@ class Training:
         X = self.X
         if np.isfinite(X).all() if X.size <= SMALL_CELLS else self.summarised().all_finite:
             return
-        for rows in row_blocks(*X.shape):
-            bad = np.isinf(X[rows]) if allow_nan else ~np.isfinite(X[rows])
-            if bad.any():
-                row, column = np.argwhere(bad)[0] + (rows.start, 0)
-                value = "NaN" if np.isnan(X[row, column]) else "infinity"
-                cell = f"{value} in row {row}, {column_label(column, self.names)}"
-                if self.raw:
-                    raise InputError(f"X holds {cell}")
-                raise InputError(
-                    f"the steps before it give {cell}, as they do for a missing value, "
-                    "a flat spectrum or a reading at or below dark"
-                )
+        try:
+            require_finite(X, "X" if self.raw else "its input", self.names, allow_nan)
+        except InputError as error:
+            if self.raw:
+                raise
+            raise InputError(
+                f"{error}: earlier steps give that for a missing value, a flat spectrum or a "
+                "reading at or below dark"
+            ) from None
 
 
 def summarise(X: Array) -> ColumnSummary:

@@ -5,8 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from mvgen.algorithms.cart import LEAF, NAN_RIGHT, NAN_STOPS, Nodes, grow_tree, mean_of_trees
+from mvgen.algorithms.checks import require_whole
 from mvgen.errors import InputError
-from mvgen.model.estimator import require_whole
 from mvgen.model.inputs import Array
 from mvgen.model.limits import MAX_TREE_NODES
 from mvgen.model.step import Imported, Predictor

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from mvgen.algorithms.checks import require_whole
 from mvgen.algorithms.partitions import Fold, Holdout, partitions
 from mvgen.errors import InputError
 from mvgen.model.base import Model
-from mvgen.model.estimator import require_whole
 from mvgen.model.inputs import Array, Labels, as_labels, as_responses, factorize, training_rows
 from mvgen.model.pipeline import Pipeline
 from mvgen.model.scores import CROSS_VALIDATION, Scores, classification_scores, regression_scores
