@@ -1,5 +1,6 @@
 """Column statistics and covariances over the cells that are observed."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class Observed(NamedTuple):
 
 
 def observe(rows: Rows, what: str, names: Names) -> Observed:
-    """Refuses infinity and empty columns. Weighted variances are unbiased for reliability weights."""
+    """Refuses infinity and empty columns. Weights count as reliabilities in the variance."""
     X = rows.X
     require_finite(X, what, names, allow_nan=True)
     origin = np.fmax.reduce(X, axis=0).astype(np.float64)  # so that a constant column stays exact
@@ -26,7 +27,9 @@ def observe(rows: Rows, what: str, names: Names) -> Observed:
         raise InputError(f"{what} has no value in {column_label(np.isnan(origin).argmax(), names)}")
     with np.errstate(all="ignore"):
         for _ in range(2):  # the second pass starts from the mean
-            weight, squared_weight, total, squares = sum(_sums(b, origin) for b in rows.blocks())
+            weight, squared_weight, total, squares = reduce(
+                np.add, (_sums(block, origin) for block in rows.blocks())
+            )
             origin = origin + total / weight
         if not np.isfinite(squares.sum()):
             raise too_large(what)

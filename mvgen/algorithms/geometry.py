@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.algorithms.checks import EPS, Array, as_finite, as_matrix, require_finite
+from mvgen.algorithms.checks import EPS, Array, as_finite, as_matrix, column_label, require_finite
 from mvgen.algorithms.components import Method, fit_components
 from mvgen.algorithms.rows import Rows
 from mvgen.algorithms.spectrum import Keep
@@ -40,6 +40,9 @@ def mahal(Y: Any, X: Any) -> Array:
     if n <= p:
         raise InputError(f"X needs more rows than columns, but has shape {X.shape}")
     require_finite(X, "X", names)
+    if (constant := np.ptp(X, axis=0) == 0).any():
+        column = column_label(int(constant.argmax()), names)
+        raise InputError(f"{column} of X is constant, so its covariance has no inverse")
     fit = fit_components(X, Method(variable_weights="variance"), Keep(), names)[0]
     if fit.rank < p:
         raise InputError(

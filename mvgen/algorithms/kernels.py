@@ -194,7 +194,7 @@ def project(
     def run(part: slice) -> None:
         rows = np.arange(part.start, part.stop) if index is None else index[part]
         blocks = padded_zeros(height, p), padded_zeros(height, k)
-        own = tuple(output[part] for output in outputs)
+        own = outputs[0][part], outputs[1][part], outputs[2][part]
         _project(own, blocks, X, rows.view(np.uintp), mean, matrices)
 
     map_threads(run, _row_parts(len(X if index is None else index), p))
@@ -237,4 +237,4 @@ def scatter_times(X: Array, mean: Array, direction: Array) -> Array:
         _add_images(image, X[part], mean, direction)
         return image
 
-    return np.sum(map_threads(run, _row_parts(*X.shape, most=TASKS // 2)), axis=0)
+    return np.sum(map_threads(run, _row_parts(len(X), len(mean), TASKS // 2)), axis=0)

@@ -29,7 +29,7 @@ def leading_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:
             misfit = np.linalg.norm(vectors[-width:].T @ image, axis=1).max()
             if misfit <= TOLERANCE * values[0]:
                 return values, known.T @ vectors
-            next_test = size * 1.4
+            next_test = int(1.4 * size)
         block = _orthonormal(image)
         block = _orthonormal(block - (block @ known.T) @ known)
     return None

@@ -1,4 +1,4 @@
-"""A summary of rows that can be merged with that of other rows, and is all that a tall fit needs."""
+"""A summary of rows that merges with that of other rows, and is all that a tall fit needs."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ def _random_folds(cv: Any, order: Array) -> list[Fold]:
 def _splitter_repeats(
     splitter: Any, X: Array, Y: Array, mcreps: int, seed: int | None
 ) -> list[list[Fold]]:
-    """A splitter that shuffles gets its seeds from ours, except that it keeps a first of its own."""
+    """A splitter that shuffles gets its seeds from ours; its own, if any, is used first."""
     shuffles = hasattr(splitter, "random_state") and getattr(splitter, "shuffle", True)
     if mcreps > 1 and not shuffles:
         raise InputError("mcreps must be 1 unless cv is a random partition")

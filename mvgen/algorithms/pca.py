@@ -90,7 +90,12 @@ def pca(
     outputs = (whole.coeff[:, :k], whole.latent, reduced + discarded, explained, fit.mean)
     coeff, latent, tsquared, explained, mu = (output.astype(X.dtype) for output in outputs)
     return PCAResult(
-        *(coeff, score, latent, tsquared, explained, mu),
+        coeff,
+        score,
+        latent,
+        tsquared,
+        explained,
+        mu,
         reduced.astype(X.dtype, copy=False),
         discarded.astype(X.dtype, copy=False),
         fit.cut(k),

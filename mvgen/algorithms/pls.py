@@ -80,7 +80,7 @@ def plsregress(
     require_choice("intercept", intercept, (True, False))
     if ncomp is not None:
         require_whole("ncomp", ncomp, 1)
-    most = most_components(*X.shape, ncomp)
+    most = most_components(len(X), X.shape[1], ncomp)
     rows = Rows(X, np.ascontiguousarray(Y, np.float64))
     assert rows.Y is not None
     repeats = partitions(cv, X, rows.Y, mcreps, seed)
@@ -112,8 +112,21 @@ def plsregress(
     )
     stats = PLSStats(w, *own(t2, xresiduals, yresiduals))
     return PLSResult(
-        *(xl, yl, xs, ys, beta, pctvar, mse, stats, vip),
-        *(fit, bool(intercept), bool(repeats), y_is_vector, names, response_names),
+        xl,
+        yl,
+        xs,
+        ys,
+        beta,
+        pctvar,
+        mse,
+        stats,
+        vip,
+        fit,
+        bool(intercept),
+        bool(repeats),
+        y_is_vector,
+        names,
+        response_names,
     )
 
 

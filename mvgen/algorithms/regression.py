@@ -58,7 +58,7 @@ class Regression:
         if self.rank < len(self.weights):
             warn(
                 f"X has rank {self.rank}, so PLS stops there: "
-                f"the last {len(self.weights) - self.rank} of {len(self.weights)} components are zero"
+                f"the rest of the {len(self.weights)} components are zero"
             )
 
 
@@ -91,14 +91,24 @@ class _Columns:
         variance[variance <= 1e-14 / n] = np.inf
         extent = None if self.bounds is None else np.vstack([self.mean, self.bounds])[:, :p]
         return Regression(
-            *(self.centre[:p], self.centre[p:], weights, x_loadings, y_loadings),
-            *(int(rank), n, x_squares, y_squares, variance, extent),
+            self.centre[:p],
+            self.centre[p:],
+            weights,
+            x_loadings,
+            y_loadings,
+            int(rank),
+            n,
+            x_squares,
+            y_squares,
+            variance,
+            extent,
         )
 
 
 def rounding_noise(squares: Array, centre: Array, n: int, precision: float) -> Array:
     """The sum of squares that rounding alone, of the readings or in the fit, gives each column."""
-    return precision**2 * (squares + n * centre**2) + DATA_NOISE * squares.sum()
+    widest = max(1, len(squares) / n)  # among many columns, the noise has directions to choose from
+    return widest * precision**2 * (squares + n * centre**2) + DATA_NOISE * squares.sum()
 
 
 def most_components(n: int, p: int, wanted: int | None = None) -> int:
@@ -139,8 +149,13 @@ def fit_moments(
     centre = None if intercept else np.zeros(len(moments.origin))
     scatter, mean = moments.scatter_about(centre), moments.mean
     columns = _Columns(
-        *(moments.count, p, mean, mean if centre is None else centre),
-        *(scatter.diagonal(), precision, moments.bounds),
+        moments.count,
+        p,
+        mean,
+        mean if centre is None else centre,
+        scatter.diagonal(),
+        precision,
+        moments.bounds,
     )
     fit = columns.fit(scatter[p:, :p], lambda r: r @ scatter[:p, :p], k, gram=True)
     if fit.rank == k:

@@ -44,7 +44,7 @@ def simpls(cross: Array, times: Callable[[Array], Array], noise: Array, k: int) 
         if m > 1:
             mixtures = _dominant_mixtures(cross)
         if _choose(directions, spent, cross, mixtures, basis, a):
-            _restart(directions, spent, times, basis[:, :a])
+            _restart(directions, spent, times, basis, a)
         images = times(directions)
         _absorb(weights, x_loadings, y_loadings, ranks, basis, cross, directions, images, noise, a)
     y_loadings *= unit
@@ -52,18 +52,16 @@ def simpls(cross: Array, times: Callable[[Array], Array], noise: Array, k: int) 
 
 
 def _restart(
-    directions: Array, spent: Array, times: Callable[[Array], Array], basis: Array
+    directions: Array, spent: Array, times: Callable[[Array], Array], basis: Array, a: int
 ) -> None:
     """Y is explained, but X is not: go on in a direction in which X still varies."""
 
     def beyond_basis(rows: Array) -> Array:
-        for _ in range(2):
-            rows = rows - (rows[:, None] @ basis.mT @ basis)[:, 0]
-            lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
-            rows /= np.where(lengths > 0, lengths, 1.0)
+        for f in np.flatnonzero(spent):
+            _orthonormalise(rows[f], basis[f], a)
         return rows
 
-    start = np.sin((basis.shape[1] + GOLDEN) * np.arange(1, basis.shape[2] + 1) ** 2)
+    start = np.sin((a + GOLDEN) * np.arange(1, basis.shape[2] + 1) ** 2)
     images = times(beyond_basis(np.tile(start, (len(basis), 1))))
     images /= np.abs(images).max() or 1.0
     directions[spent] = beyond_basis(images)[spent]
@@ -91,7 +89,7 @@ def _set(result: Array, factor: float, b: Array) -> None:
 
 @kernel
 def _orthonormalise(vector: Array, basis: Array, count: int) -> float:
-    """Returns the squared length that was left. A second sweep is needed only after cancellation."""
+    """Returns the squared length that was left. Only cancellation needs a second sweep."""
     left = _dot(vector, vector)
     for _ in range(2):
         before = left
@@ -100,6 +98,8 @@ def _orthonormalise(vector: Array, basis: Array, count: int) -> float:
         left = _dot(vector, vector)
         if left > 0.01 * before:
             break
+    else:
+        left = 0.0  # even the rounding lay within the basis
     factor = left**-0.5 if left > 0 else 0.0
     for j in range(len(vector)):
         vector[j] *= factor

@@ -78,9 +78,10 @@ def add_product(c: Array, a: Array, b: Array, shape: tuple[int, int, int], symme
     """
     m, k, n = shape
     for start in range(0, k, DEPTH):
+        stop = min(k, start + DEPTH)
         for column in range(0, n, _TILE_WIDTH):
             for row in range(0, min(m, column + _TILE_WIDTH) if symmetric else m, HEIGHT):
-                _add_tile(c, a, b, row, column, start, min(k, start + DEPTH))
+                _add_tile(c, a, b, row, column, start, stop)  # type: ignore[call-arg]
 
 
 def padded_zeros(rows: int, columns: int) -> Array:
