@@ -310,16 +310,27 @@ def _add_trees(
     value: Array,
     total: Array,
 ) -> None:
+    """All rows go down a level at a time: their steps overlap, and no branch follows the data."""
+    reached, moving = np.empty(len(Z), np.uint32), np.empty(len(Z), np.uint32)
     for root in roots:
         for row in range(len(Z)):
-            node = np.uint32(root)
-            while feature[node] != LEAF:
+            reached[row], moving[row] = root, row
+        n_moving = 0 if feature[root] == LEAF else len(Z)
+        while n_moving:
+            n_still = np.uint64(0)
+            for i in range(n_moving):
+                row = moving[i]
+                node = reached[row]
                 x = Z[row, np.uint32(feature[node])]
                 goes_left = x < cut[node]
                 if x != x:
                     if missing[node] == NAN_STOPS:
-                        break
+                        continue
                     goes_left = missing[node] == NAN_LEFT
-                node = np.uint32(left[node] if goes_left else right[node])
+                child = np.uint32(right[node] + goes_left * (left[node] - right[node]))
+                reached[row], moving[n_still] = child, row
+                n_still += np.uint64(feature[child] != LEAF)
+            n_moving = int(np.int64(n_still))
+        for row in range(len(Z)):
             for output in range(value.shape[1]):
-                total[row, output] += value[node, output]
+                total[row, output] += value[reached[row], output]

@@ -63,6 +63,9 @@ class Model(Estimator):
     def _chain_to_fit(self) -> Chain:
         raise NotImplementedError
 
+    def describe(self) -> str:
+        raise NotImplementedError
+
     def fit(self, X: Any, y: Any = None) -> Self:
         self._fit(X, y, output_wanted=False)
         return self

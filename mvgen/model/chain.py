@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from mvgen.algorithms.threads import map_threads
 from mvgen.errors import InputError
 from mvgen.model.inputs import Array, row_blocks
 from mvgen.model.training import Training
@@ -205,15 +206,18 @@ def _invert(steps: tuple[Step, ...], Z: Array) -> Array:
 
 def map_blocks(formula: Callable[[Array], Array], X: Array) -> Array:
     """A row-wise formula over X in float64, a block at a time so that each stays in cache."""
+
+    def answer(rows: slice) -> Array:
+        with np.errstate(all="ignore"):
+            return formula(np.ascontiguousarray(X[rows], np.float64))
+
     first, *others = row_blocks(*X.shape)
-    with np.errstate(all="ignore"):
-        head = formula(np.ascontiguousarray(X[first], np.float64))
-        if not others:
-            return head
-        result = np.empty((len(X), head.shape[1]))
-        result[first] = head
-        for rows in others:
-            result[rows] = formula(np.ascontiguousarray(X[rows], np.float64))
+    head = answer(first)
+    if not others:
+        return head
+    result = np.empty((len(X), head.shape[1]))
+    result[first] = head
+    map_threads(lambda rows: np.copyto(result[rows], answer(rows)), others)
     return result
 
 

@@ -11,8 +11,6 @@ import numpy as np
 from mvgen.errors import InputError
 from mvgen.model.inputs import listing
 
-REQUIRED = inspect.Parameter.empty
-
 
 class Estimator:
     """An object whose constructor stores each of its options under the option's own name."""
@@ -23,7 +21,7 @@ class Estimator:
     @classmethod
     @cache
     def _defaults(cls) -> dict[str, Any]:
-        """The options in order, each with its default or REQUIRED."""
+        """The options in order, each with its default."""
         options = inspect.signature(cls).parameters.values()
         return {each.name: each.default for each in options if each.kind != each.VAR_POSITIONAL}
 
@@ -47,20 +45,18 @@ class Estimator:
     def __sklearn_clone__(self) -> Self:
         return deepcopy(self) if getattr(self, "given", False) else self.unfitted()
 
-    def describe(self) -> str:
-        """The name and the options that are not defaults: "SavGol(15, 2, deriv=1)", or "SNV"."""
-        shown = []
-        for name, default in self._defaults().items():
-            value = getattr(self, name)
+    def _call_text(self, options: dict[str, Any]) -> str:
+        """The constructor's call, without the options that are at their defaults."""
+        shown, defaults = [], self._defaults()
+        for name, value in options.items():
             if name in self.positional_options and value is not None:
                 shown.append(_brief(value))
-            elif default is REQUIRED or _brief(value) != _brief(default):
+            elif _brief(value) != _brief(defaults[name]):
                 shown.append(f"{name}={_brief(value)}")
-        return type(self).__name__ + (f"({', '.join(shown)})" if shown else "")
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def __repr__(self) -> str:
-        text = self.describe()
-        return text if text.endswith(")") else f"{text}()"
+        return self._call_text(self.get_params())
 
 
 def _brief(value: Any) -> str:

@@ -7,6 +7,7 @@ import zlib
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 from mvgen.errors import InputError
@@ -46,6 +47,8 @@ _DAMAGE = (
     LookupError,
     OSError,
     RuntimeError,
+    SyntaxError,
+    TokenError,
     TypeError,
     ValueError,
 )
@@ -82,11 +85,10 @@ def _describe_step(step: Step, encoder: Encoder) -> dict[str, Any]:
     kind = type(step).__name__
     if STEP_HOMES.get(kind) != type(step).__module__:
         raise InputError(f"{kind} is not one of mvgen's own steps, so it cannot be saved")
-    options = {k: v for k, v in step.get_params().items() if k not in step.unsaved_options}
     return {
         "kind": kind,
         "given": step.given,
-        "options": encoder.each(options),
+        "options": encoder.each(step.saved_options()),
         "fitted": encoder.each({name: getattr(step, name) for name in saved_attributes(step)}),
     }
 

@@ -16,7 +16,7 @@ from mvgen.model.limits import MAX_CHANNELS, MAX_CLASSES
 Array = NDArray[Any]
 Names = tuple[str, ...]
 
-BLOCK_CELLS = 2**15  # a few float64 blocks of this size fit in a core's own cache
+BLOCK_CELLS = 2**16  # a few float64 blocks of this size fit in a core's own cache
 
 
 def row_blocks(n_rows: int, width: int, *, cells: int = BLOCK_CELLS) -> list[slice]:

@@ -43,8 +43,8 @@ class Step(Model):
     or None, and "k:int64" a vector of another dtype. Nothing here may disclose a training row.
     """
     unsaved_options: ClassVar[tuple[str, ...]] = ()
-    """Options that are about the training rows (weights, starts, partitions). The model file
-    leaves them out, and they load as their defaults."""
+    """Options that are about the training rows (weights, starts, partitions). Unless they are
+    all mere numbers, the model file leaves them out, and they load as their defaults."""
 
     n_features_in_: int
     given = False
@@ -88,6 +88,16 @@ class Step(Model):
     def typical_rows(self, random: np.random.Generator, n_rows: int) -> Array | None:
         """Plausible inputs made up from the fitted arrays, for a model that came without data."""
         return None
+
+    def saved_options(self) -> dict[str, Any]:
+        options = self.get_params()
+        if all(isinstance(options[name], int | str | None) for name in self.unsaved_options):
+            return options
+        return {name: value for name, value in options.items() if name not in self.unsaved_options}
+
+    def describe(self) -> str:
+        """The step as its model file has it: "SavGol(15, 2, deriv=1)", or "SNV"."""
+        return self._call_text(self.saved_options()).removesuffix("()")
 
     def with_arrays(self, n_features_in: int, **fitted: Any) -> Self:
         """This step, fitted by decree: `PCA(k).with_arrays(p, mean_=..., projection_=...)`."""

@@ -50,7 +50,7 @@ def test_columns_are_matched_by_name(fat):
     shuffled = X.iloc[:, ::-1].assign(note="text")
     assert_array_equal(fat.predict(shuffled), fat.predict(X.to_numpy()))
     assert fat.predict(shuffled.iloc[3]) == fat.predict(X.to_numpy()[3])
-    with pytest.raises(InputError, match="lacks columns.*'ch7'"):
+    with pytest.raises(InputError, match=r"lacks columns.*'ch7'"):
         fat.predict(X.drop(columns="ch7"))
     with pytest.raises(InputError, match="more than one column named 'ch1'"):
         fat.predict(pd.concat([X, X["ch1"]], axis=1))
@@ -150,7 +150,7 @@ def test_functions_without_a_meaning(fat):
         fat.predict_proba(tecator()[0])
     with pytest.raises(InputError, match="takes 100"):
         fat.predict(np.ones((2, 99)))
-    with pytest.raises(InputError, match="SavGol.*cannot be inverted"):
+    with pytest.raises(InputError, match=r"SavGol.*cannot be inverted"):
         fat.inverse_transform(np.zeros(10))
     assert Pipeline(Standardize(), Tree()).fit(*wine()).functions == ("predict", "predict_proba")
 
