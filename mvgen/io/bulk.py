@@ -141,7 +141,9 @@ def _plan(
     text = {
         i
         for i, column in enumerate(columns)
-        if options.is_text(names[i]) or cells.to_numbers(column, decimal)[1]
+        if options.is_text(names[i])
+        or cells.to_numbers(column, decimal)[1]
+        or (i not in whole and cells.names_an_id(names[i]))
     }
     if whole - text and file.has_leading_zero():
         text |= whole

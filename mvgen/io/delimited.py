@@ -35,7 +35,8 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
             return _read_long(path, mapped, options)
     data = path.read_bytes()
     text = _decode(path, data, _encoding(data, options))
-    separator = _separator(text[: _head_length(text)])
+    start = text.lstrip("\r\n")
+    separator = _separator(start[: _head_length(start)])
     return grid.table_from_rows(str(path), _rows(str(path), text, separator), options, separator)
 
 

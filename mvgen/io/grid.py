@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain, zip_longest
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from mvgen.io import cells
 from mvgen.io.layout import Layout, Row, filled, find_layout, footer_length, usual_width
 from mvgen.io.table import ReadOptions, Table, column_names, counted
 
-Column = np.ndarray | pd.api.extensions.ExtensionArray
+Column: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
 
 def table_from_rows(source: str, rows: list[Row], options: ReadOptions, separator: str) -> Table:
@@ -72,6 +73,8 @@ def header_and_columns(
     """One header cell for each column, after checking that every row has all its cells."""
     columns: list[Sequence[str]] = list(zip_longest(*(row.cells for row in body), fillvalue=""))
     header = list(layout.header.cells) if layout.header else []
+    if header and header[0].split(" ")[0] == "#":  # as NumPy writes a header
+        header = header[1:] if len(header) > layout.width else [header[0][2:] or "#", *header[1:]]
     used = max(i for i, column in enumerate(columns[: layout.width], 1) if any(column) or i == 1)
     if len(header) == layout.width - 1 == used - 1 > 0 and _start_with_row_names(columns, header):
         header.insert(0, "")  # as R writes a table
@@ -142,6 +145,9 @@ def typed_column(
     values, unread = cells.to_numbers(column, decimal)
     if unread and not options.decimal and cells.decimal_mark(column) not in (None, decimal):
         values, unread = cells.to_numbers(column, "," if decimal == "." else ".")
+    written = "".join(column).lower() if cells.names_an_id(name) else decimal
+    if decimal not in written and (unread or "e" in written):  # IDs such as 12b, or the well 1E5
+        return _text(column), False
     if unread:
         return _text(column), cells.are_damaged_numbers(column, values, unread)
     if np.isfinite(values).all() and cells.are_whole(column):

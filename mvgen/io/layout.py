@@ -15,6 +15,7 @@ from mvgen.io import cells
 HEAD_ROWS = 1000  # the table must start within these
 _HEAD_CELLS = 800  # enough numbers to tell what each column holds
 _SIDE_COLUMNS = 32  # of a wide table, this many on each side show its layout
+_AXIS_COLUMNS = 128  # a smooth spectrum can be as even as an axis, but not for this long
 
 _UNIT = re.compile(
     r"[\[(].*[\])]|.*[%°‰].*|[-1]|[kcmnuµμ]?(?:m|g|l|s|v|a|pa|hz|mol|bar)(?:[/^].*|-?[1-3²³])?"
@@ -180,7 +181,7 @@ class _Head:
         self, named: list[int], dense: int, is_axis: bool | None
     ) -> tuple[Row, int]:
         stack = [named[-1]]
-        while stack[0] - 1 in named:
+        while stack[0] - 1 in named and self._follows_directly(stack[0]):
             stack.insert(0, stack[0] - 1)
         if len(self.numeric) == 1:
             # Here a bad first cell looks like a second header, so only a unit is passed over.
@@ -196,6 +197,9 @@ class _Head:
             distinct = len(set(header.cells) - {""})
             return header if 2 * distinct > self.width else self.rows[dense], dense + 1
         return header, start
+
+    def _follows_directly(self, position: int) -> bool:
+        return self.rows[position].number == self.rows[position - 1].number + 1
 
     def _names_columns(self, row: Row) -> bool:
         numbers, words = self._tally(row)
@@ -220,12 +224,13 @@ class _Head:
 
     def _is_axis(self, row: Row, below: list[Row]) -> bool | None:
         """Whether a row of numbers is wavelengths or positions. None if it could be either."""
+        not_numeric = set(self.seen) - set(self.numeric)
         columns = [
             column
-            for column, kind in zip(self.numeric, self._kinds(row, self.numeric), strict=True)
-            if kind is Kind.NUMBER and column < _SIDE_COLUMNS
+            for column, cell in enumerate(row.cells[: min(self.width, _AXIS_COLUMNS)])
+            if column not in not_numeric and cell not in self.gaps and cells.looks_like_number(cell)
         ]
-        below = [other for other in below[:30] if not _SUMMARY.fullmatch(other.cells[0])]
+        below = [other for other in below[:20] if not _SUMMARY.fullmatch(other.cells[0])]
         if len(columns) < 2 or not below:
             return False
         first, *others = (_values(r, columns) for r in [row, *below])
@@ -235,9 +240,8 @@ class _Head:
             margin = 3 * (high - low) + (0 if len(body) > 5 else 10 * np.abs(high))
             stands_out = ((first < low - margin) | (first > high + margin)).mean() > 0.75
             unevenness, typical = _unevenness(first), np.array([_unevenness(r) for r in body])
-            # An instrument's pixels drift and are rounded, but a smooth spectrum can look the same.
-            drifts = unevenness < 1.5 and len(columns) >= 8 and (typical == np.inf).all()
-            even = len(columns) > 2 and (drifts or unevenness < 1.001 < np.median(typical))
+            slack = 1.5 if len(columns) >= 12 else 1.001  # pixels drift, and names are rounded
+            even = len(columns) > 2 and unevenness < slack and np.median(typical) > slack**3
             counts_up = first[0] in (0, 1) and (np.diff(first) == 1).all() and (body % 1 > 0).any()
         if unevenness < np.inf and (stands_out or even):
             is_sure = len(columns) >= 5 or (stands_out and len(columns) >= 3) or counts_up

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 from pathlib import Path
+from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
 
@@ -25,7 +26,7 @@ def read_sheet(path: Path, part: str | None, options: ReadOptions) -> Table:
                     if book.get_sheet_by_name(name, load_merged_cells=False).height
                 ] or names[:1]
             name = choose_part(path, part, names, "sheet")
-            values = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            values: list[Any] = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
                 False, preserve_errors=True
             )
     except CalamineError as error:

@@ -86,6 +86,8 @@ class Table:
         values, unread = cells.to_numbers(column, cells.decimal_mark(column) or self.decimal)
         if unread:
             others = f" (nor are {len(unread) - 1} more in that column)" if unread[1:] else ""
+            if not unread[1:] and unread[0] < 30 and column[unread[0]].isalpha():
+                others = f" (for names in that row, give --header-row {self.rows[unread[0]]})"
             raise InputError(
                 f"{self.place(unread[0], name)}: {column[unread[0]][:60]!r} is not a number"
                 f"{others}. If it marks a gap, give it as --missing"

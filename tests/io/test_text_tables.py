@@ -128,6 +128,7 @@ def test_numbers_are_exact(read, rows):
         [str(850 + 2 * i) for i in range(100)],
         ["fat", *(f"{9000 - 3.857 * i:.2f}" for i in range(99))],
         [str(i) for i in range(100)],
+        [f"{micron:.4f}" for micron in np.linspace(1.1, 2.5, 100)],
     ],
 )
 def test_wavelengths_are_a_header(read, names):
@@ -151,6 +152,9 @@ def test_no_first_row_is_taken_for_a_header(read, name, first):
         ("fat\n12,5\n7,25\n3\n", {"fat": [12.5, 7.25, 3]}),
         ("1.5\n2.5\n", {"x1": [1.5, 2.5]}),
         ("kind\nclass 1\nclass 2\n", {"kind": ["class 1", "class 2"]}),
+        ("# a b\n1.5 2\n4.5 1\n", {"a": [1.5, 4.5], "b": [2, 1]}),
+        ("well_id,y\n1E5,2\n2E3,1\n", {"well_id": ["1E5", "2E3"], "y": [2, 1]}),
+        ("By,Ann\n\nid,y\na,2\nb,1\n", {"id": ["a", "b"], "y": [2, 1]}),
         ("a,b\n1,2\n", {"a": [1], "b": [2]}),
         ("id,kind\na,x\nb,y\n", {"id": ["a", "b"], "kind": ["x", "y"]}),
         ('"a" "b"\n"1" 5.5 2\n"2" 3.5 9\n', {"x1": [1, 2], "a": [5.5, 3.5], "b": [2, 9]}),
@@ -180,6 +184,7 @@ def test_missing_values_match_as_numbers_and_as_text(read):
         (CLEAN.replace("22.5", "#DIV/0!"), "row 2, column 'fat'"),
         (CLEAN.replace("1065", "1_065"), "row 3, column 'depth'"),
         ("id,y\na,oops\nb,2.5\nc,3.5\n", "row 2, column 'y'"),
+        ("By,Ann\nScans,9\n\nid,y\na,2\nb,1\n", "give --header-row 4"),
         ("y\n1.5\n2.5\noops\n", "row 4, column 'y'"),
         (CLEAN + "A5,3.", "row 6: 2 cells, but the header has 4"),
         (CLEAN.replace("-0.25", "0,25"), "row 3: 5 cells"),
