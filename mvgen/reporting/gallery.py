@@ -1,0 +1,92 @@
+"""The plots that suit a model, as images that a page can hold."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mvgen import plot
+from mvgen.model.pipeline import Pipeline
+from mvgen.model.pls import PLS
+from mvgen.model.scores import Scores
+from mvgen.reporting import canvas
+
+MOST_RESPONSES = 6
+
+Drawing = tuple[str, Callable[..., object]]
+
+
+@dataclass(frozen=True)
+class Image:
+    caption: str
+    address: str  # a data: URL
+
+
+def of_model(model: Pipeline) -> list[Image]:
+    return [_image(*drawing) for drawing in _model_drawings(model)]
+
+
+def of_data(model: Pipeline, X: np.ndarray, scores: Scores | None) -> list[Image]:
+    return [_image(*drawing) for drawing in _data_drawings(model, X, scores)]
+
+
+def _model_drawings(model: Pipeline) -> Iterator[Drawing]:
+    latent = model.latent
+    if latent is None:
+        return
+    if isinstance(latent, PLS):
+        yield "Variance explained", partial(plot.pls_variance, model)
+        if latent.cv_mse_ is not None:
+            yield "Error against the number of components", partial(plot.cv_curve, model)
+        yield "Importance of each channel", partial(plot.vip, model)
+    elif getattr(latent, "explained_", None) is not None:
+        yield "Variance explained; grey components are dropped", partial(plot.scree, model)
+    yield "Loadings", partial(plot.loadings, model)
+
+
+def _data_drawings(model: Pipeline, X: np.ndarray, scores: Scores | None) -> Iterator[Drawing]:
+    if scores is not None and model.classes_ is None:
+        for response in range(min(np.size(vars(scores)["rmse"]), MOST_RESPONSES)):
+            yield "Predicted against measured", partial(plot.predicted, scores, response=response)
+            yield "Residuals", partial(plot.residuals, scores, response=response)
+    if model.latent is not None and model.transformers[-1].n_features_out_ > 1:
+        by, caption = _colouring(model, X, scores)
+        yield caption, partial(plot.scores, model, X, by=by)
+    if "diagnose" in model.functions:
+        yield "Distance within the model", partial(plot.t2_chart, model, X)
+        yield "Distance from the model", partial(plot.q_chart, model, X)
+        if ((q := model.diagnose(X).q) > 0).any():
+            worst = int(np.nanargmax(q))
+            caption = f"Channels behind the highest Q, which is row {worst + 1:,} of the charts"
+            yield caption, partial(plot.contributions, model, X[worst : worst + 1])
+
+
+def _colouring(model: Pipeline, X: np.ndarray, scores: Scores | None) -> tuple[Any, str]:
+    if "predict" not in model.functions:
+        return None, "Scores"
+    measured = None if scores is None else scores.measured
+    is_whole = measured is not None and len(measured) == len(X)
+    values = np.asarray(measured if is_whole else model.predict(X)).reshape(len(X), -1)[:, 0]
+    name = (model.response_names_ or ["response"])[0]
+    by = values if model.classes_ is None else values.astype(str)
+    return by, f"Scores, by {'measured' if is_whole else 'predicted'} {name}"
+
+
+def _image(caption: str, draw: Callable[..., object]) -> Image:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    svg = io.BytesIO()
+    # Text stays text, so the browser's fonts draw scripts that Matplotlib's lack.
+    style: Any = {"svg.fonttype": "none", "svg.hashsalt": "mvgen", "text.usetex": False}
+    with rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*(missing from|does not support).*")
+        figure = Figure(figsize=(5.4, 3.7), layout="constrained")
+        draw(ax=canvas.new_axes(figure))
+        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    return Image(caption, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
