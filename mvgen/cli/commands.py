@@ -1,0 +1,168 @@
+"""The commands. Each imports its work when it runs, so that --help needs no NumPy."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import mvgen
+from mvgen.cli.options import Checking, Columns, Fitting, Generating, Measured, Reading, grouped
+
+app = typer.Typer(
+    help="Fit PCA, PPCA and PLS models, and turn them into verified, portable C.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_TABLE = "CSV, TSV, a workbook, .mat or .npy. FILE:part picks a sheet or a variable."
+Data = Annotated[str, Argument(metavar="DATA", help=_TABLE)]
+OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_TABLE)]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="A .mvgen file, or a generated folder.")]
+Folder = Annotated[Path, Argument(metavar="FOLDER", help="What build or generate wrote.")]
+OutFolder = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Where the C goes. Default: out/NAME.")
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"mvgen {mvgen.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@grouped
+def build(
+    data: Data,
+    *,
+    out: OutFolder = None,
+    columns: Columns,
+    measured: Measured,
+    fitting: Fitting,
+    generating: Generating,
+    checking: Checking,
+    reading: Reading,
+) -> None:
+    """Fit a model, generate its C, and verify it."""
+    from mvgen.cli import code, fit
+
+    model, rows = fit.fit(data, columns, measured, fitting, reading)
+    folder = code.generate(model, out, generating)
+    code.require_passed(code.verify(folder, rows, checking))
+
+
+@app.command()
+@grouped
+def fit(
+    data: Data,
+    *,
+    out: Annotated[Path | None, Option(metavar="FILE", help="The model file to write.")] = None,
+    columns: Columns,
+    measured: Measured,
+    fitting: Fitting,
+    reading: Reading,
+) -> None:
+    """Fit a model, and show its error."""
+    from mvgen.cli import fit
+
+    fit.fit_and_save(out, data, columns, measured, fitting, reading)
+
+
+@app.command()
+@grouped
+def generate(
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A .mvgen file, or a .mat with coeff and mu, or beta.")
+    ],
+    *,
+    out: OutFolder = None,
+    generating: Generating,
+    sample: Annotated[
+        str | None, Option(metavar="FILE", help="Typical rows, for a model from a .mat file.")
+    ] = None,
+    steps: Annotated[
+        str | None, Option(metavar="CHAIN", help="The preprocessing that a .mat model expects.")
+    ] = None,
+    intercept: Annotated[bool, Option(help="Whether beta's first row is the intercept.")] = True,
+    reading: Reading,
+) -> None:
+    """Turn a model into C."""
+    from mvgen.cli import code, data, models
+
+    loaded = models.open_model(model, steps, intercept)
+    rows = data.query(sample, loaded, reading).inputs if sample else None
+    code.generate(loaded, out, generating, rows, models.default_name(model))
+
+
+@app.command()
+@grouped
+def verify(
+    folder: Folder, data: OptionalData = None, *, checking: Checking, reading: Reading
+) -> None:
+    """Build the C that is on disk, and compare its answers with Python's."""
+    from mvgen.cli import code
+
+    code.require_passed(code.verify(folder, code.rows_for(folder, data, reading), checking))
+
+
+@app.command()
+@grouped
+def predict(
+    model: ModelFile,
+    data: Data,
+    *,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The CSV to write. Default: standard output.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Columns to copy. Default: the IDs.")
+    ] = None,
+    reading: Reading,
+) -> None:
+    """Write a model's answers and diagnostics for each row, as CSV."""
+    from mvgen.cli import predict
+
+    predict.predict(model, data, out, keep, reading)
+
+
+@app.command()
+@grouped
+def report(
+    folder: Folder,
+    data: OptionalData = None,
+    *,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Default: report.html in the folder.")
+    ] = None,
+    measured: Measured,
+    checking: Checking,
+    reading: Reading,
+) -> None:
+    """Write one HTML page with the model, its plots and the verification of its C."""
+    from mvgen.cli import report
+
+    report.report(folder, data, out, measured, checking, reading)
+
+
+@app.command()
+def params(
+    folder: Folder,
+    model: ModelFile,
+    out: Annotated[Path, Option(metavar="FILE", help="The parameter block to write.")],
+) -> None:
+    """Export a refitted model as a parameter block, for C generated with --updatable."""
+    from mvgen.cli import code, models
+
+    code.export_params(folder, models.open_model(model), out)

@@ -1,0 +1,78 @@
+"""Models as the commands name them: a model file, a generated folder, or MATLAB's arrays."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+import mvgen
+from mvgen.cli import console
+from mvgen.errors import InputError
+from mvgen.io.columns import abridged
+from mvgen.model.pipeline import Pipeline
+from mvgen.model.step import Step
+
+
+def open_model(source: str, steps: str | None = None, intercept: bool = True) -> Pipeline:
+    if matlab := re.fullmatch(r"(.*\.mat)(?::(\w+))?", source, re.IGNORECASE):
+        return _from_matlab(Path(matlab[1]), matlab[2], steps, intercept)
+    if steps or not intercept:
+        raise InputError(f"--steps and --no-intercept are for .mat files; {source} has its chain")
+    if Path(source).is_dir():
+        from mvgen.emit.code import Code
+
+        return Code.open(source).model
+    return mvgen.load(source)
+
+
+def default_name(source: str) -> str | None:
+    """fat, for fat.mvgen."""
+    stem = Path(source).stem
+    return stem if re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", stem) else None
+
+
+def _from_matlab(path: Path, part: str | None, steps: str | None, intercept: bool) -> Pipeline:
+    from mvgen.io.arrays import mat_variables
+    from mvgen.io.steps import parse_steps
+
+    variables = mat_variables(path)
+    arrays = {name.rpartition(".")[2].lower(): array for name, array in variables.items()}
+    kinds = [
+        kind for kind in ("coeff", "beta") if kind in arrays and (part or kind).lower() == kind
+    ]
+    if not kinds:
+        raise InputError(
+            f"{path} needs coeff and mu (from pca or ppca), or beta (from plsregress). "
+            f"It has: {abridged(list(variables)) or 'nothing'}"
+        )
+    if len(kinds) > 1:
+        raise InputError(f"{path} has both coeff and beta. Pick one, as in {path}:beta")
+    last = _projection(path, arrays) if kinds == ["coeff"] else _regression(arrays, intercept)
+    before = parse_steps(steps) if steps else []
+    if needy := [step for step in before if step.learns_from_rows]:
+        raise InputError(f"{needy[0].describe()} must be fitted, so it cannot precede a .mat model")
+    model = Pipeline(*before, last)
+    console.fact("Model", f"{model.describe()}, with {model.n_features_in_:,} inputs")
+    return model
+
+
+def _projection(path: Path, arrays: dict[str, np.ndarray]) -> Step:
+    if "mu" not in arrays:
+        raise InputError(f"{path} has coeff but no mu. Save zeros if the data were not centred")
+    rows = len(arrays["score"]) if "score" in arrays else None
+    if "n_samples" in arrays and arrays["n_samples"].size == 1:
+        rows = arrays["n_samples"].item()
+        rows = int(rows) if isinstance(rows, float) and rows.is_integer() else rows
+    optional = {
+        name: arrays[name].ravel() for name in ("latent", "variable_weights") if name in arrays
+    }
+    return mvgen.PCA.from_arrays(arrays["coeff"], arrays["mu"].ravel(), n_samples=rows, **optional)
+
+
+def _regression(arrays: dict[str, np.ndarray], intercept: bool) -> Step:
+    beta = arrays["beta"]
+    if intercept:
+        console.note(
+            "beta's first row is taken as the intercept; if it is not, give --no-intercept"
+        )
+    return mvgen.Linear.from_arrays(beta.ravel() if 1 in beta.shape else beta, intercept=intercept)

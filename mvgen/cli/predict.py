@@ -1,0 +1,120 @@
+"""`mvgen predict`."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from mvgen.cli import console, data
+from mvgen.cli.models import open_model
+from mvgen.cli.options import Reading
+from mvgen.errors import InputError
+from mvgen.files import write_atomically
+from mvgen.io import cells
+from mvgen.io.export import to_csv
+from mvgen.io.table import counted
+from mvgen.model.pipeline import Pipeline
+from mvgen.reporting.text import inert
+
+Columns = list[tuple[str, np.ndarray]]
+
+STATUS = "mvgen_status"  # always the last column, by which mvgen knows a file as its own
+
+
+def predict(
+    model_file: str, source: str, out: Path | None, keep: list[str] | None, reading: Reading
+) -> None:
+    if out:
+        _require_replaceable(out, source)
+    model = open_model(model_file)
+    asked = data.query(source, model, reading)
+    table, rows = asked.table, np.asarray(asked.inputs)
+    kept = data.names_of(table).select(keep) if keep else _ids(asked, model)
+    with console.working("Predicting"):
+        answers, status = _answers(model, rows)
+    taken = {name for name, _ in answers} | {STATUS}
+    copies = [(f"input_{name}" if name in taken else name, table.labels(name)) for name in kept]
+    text = to_csv([*copies, *answers, (STATUS, status)])
+    if out:
+        # Without a byte-order mark, Excel reads UTF-8 as the local code page.
+        write_atomically({out: text.encode("utf-8" if text.isascii() else "utf-8-sig")})
+    elif sys.stdout.isatty():
+        print("\n".join(map(inert, text.split("\n")[:-1])))
+    else:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+    _summarise(table.rows, status, dict(answers).get("outlier"), out)
+
+
+def _require_replaceable(out: Path, source: str) -> None:
+    if not out.exists():
+        return
+    if out.is_file() and not (Path(source).exists() and out.samefile(source)):
+        with out.open("rb") as file:
+            start = file.read(2**22)
+        if not start or f",{STATUS}\n".encode() in start:
+            return
+    raise InputError(f"{out} exists and is not an earlier output of predict: choose another name")
+
+
+def _ids(asked: data.Query, model: Pipeline) -> list[str]:
+    """Columns that are neither inputs nor responses, and hold no measurement."""
+    table, inputs = asked.table, set(asked.names)
+    is_response = data.among(model.response_names_ or ())
+
+    def identifies(name: str) -> bool:
+        if cells.names_an_id(name):
+            return True
+        start = [
+            cell for cell in table.take(np.arange(min(200, len(table.rows)))).labels(name) if cell
+        ]
+        has_words = not all(c in cells.NUMBER_GAPS or cells.looks_like_number(c) for c in start)
+        return has_words or (bool(start) and cells.are_whole(start))
+
+    others = [name for name in table.names if name not in inputs and not is_response(name)]
+    return [name for name in others if identifies(name)]
+
+
+def _answers(model: Pipeline, rows: np.ndarray) -> tuple[Columns, np.ndarray]:
+    names, functions = model.response_names_, model.functions
+    if model.classes_ is not None:
+        labels = model.predict(rows)
+        answered = np.not_equal(labels, np.array(None))
+        columns = [(f"predicted_{names[0] if names else 'class'}", labels)]
+        if "predict_proba" in functions:
+            shares = model.predict_proba(rows).T
+            columns += [(f"p_{c}", share) for c, share in zip(model.classes_, shares, strict=True)]
+    else:
+        predicts = "predict" in functions
+        values = (model.predict if predicts else model.transform)(rows).reshape(len(rows), -1)
+        answered = ~np.isnan(values[:, 0])
+        prefix = "predicted_y" if predicts else "score" if model.latent else "z"
+        headers = [f"{prefix}{i}" for i in range(1, values.shape[1] + 1)]
+        if predicts and names:
+            headers = [f"predicted_{name}" for name in names]
+        columns = list(zip(headers, values.T, strict=True))
+    if "diagnose" in functions:
+        diagnosis = model.diagnose(rows)
+        columns += [("t2", diagnosis.t2), ("q", diagnosis.q)]
+        columns += [("outlier", diagnosis.outlier.astype(np.int8))]
+    has_gaps = np.isnan(
+        rows[:, data.inputs_read(model.steps, rows.shape[1], model.feature_names_in_)]
+    ).any(axis=1)
+    return columns, np.where(answered, np.where(has_gaps, "gaps", "ok"), "unanswered")
+
+
+def _summarise(
+    numbers: np.ndarray, status: np.ndarray, outlier: np.ndarray | None, out: Path | None
+) -> None:
+    unanswered = status == "unanswered"
+    if unanswered.any():
+        console.warn(
+            f"no answer for {counted(int(unanswered.sum()), 'row')}, from row "
+            f"{numbers[unanswered][0]}: a gap, an infinite value or a flat spectrum"
+        )
+    if gaps := int((status == "gaps").sum()):
+        console.note(f"answered {counted(gaps, 'row')} in spite of gaps")
+    if outlier is not None and (count := int(outlier[~unanswered].sum())):
+        console.note(f"{count:,} of {counted(len(status), 'row')} beyond the limit of T2 or Q")
+    if out:
+        console.fact("Wrote", f"{out} ({counted(len(status), 'row')})")
