@@ -8,6 +8,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from typing import TypeVar
@@ -17,10 +18,10 @@ Result = TypeVar("Result")
 
 
 def thread_count() -> int:
-    """The cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may use, capped by OMP_NUM_THREADS as BLAS's threads are."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cap = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(cap))) if cap.isdecimal() else cores or 1
 
 
 @cache
@@ -52,7 +53,10 @@ def map_threads(
                 raise
 
     n_helpers = min(threads or thread_count(), len(waiting)) - 1
-    helpers = [_pool().submit(drain) for _ in range(n_helpers)]
+    helpers = []
+    with suppress(RuntimeError):  # once the main thread has ended, others must work alone
+        for _ in range(n_helpers):
+            helpers.append(_pool().submit(drain))
     try:
         drain()
     finally:

@@ -51,7 +51,10 @@ def _pca(pca: Any) -> Step:
     scale = np.ones(len(axes))
     if pca.whiten:
         scale = floats(np.sqrt(pca.explained_variance_).clip(np.finfo(pca.components_.dtype).eps))
-    return PCA.from_arrays(axes.T, floats(pca.mean_)).with_arrays(
+    mean = floats(pca.mean_)
+    if pca.components_.dtype == np.float32:  # it subtracts the mean's scores, rounded to float32
+        mean += ((pca.mean_[None, :] @ pca.components_.T)[0] - axes @ mean) @ axes
+    return PCA.from_arrays(axes.T, mean).with_arrays(
         pca.n_features_in_,
         projection_=axes.T / scale,
         reconstruction_=axes * scale[:, None],

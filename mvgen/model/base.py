@@ -11,7 +11,7 @@ import numpy as np
 from mvgen.errors import InputError, NotFittedError
 from mvgen.files import StrPath
 from mvgen.model.chain import Chain
-from mvgen.model.display import model_html
+from mvgen.model.display import Table, model_html
 from mvgen.model.estimator import Estimator, require_between
 from mvgen.model.inputs import Array, Names, as_labels, as_responses, query_rows, training_rows
 from mvgen.model.profile import Profile, Record, Sample, invented_sample
@@ -35,6 +35,23 @@ class Diagnosis(NamedTuple):
     t2_limit: float
     q_limit: float
     outlier: Array
+
+    def table(self) -> Table:
+        t2, q = np.atleast_1d(self.t2, self.q)
+        title = f"Outliers: {np.sum(self.outlier):,} of {len(t2):,} rows"
+        if unanswered := np.isnan(t2).sum():
+            title += f" ({unanswered:,} unanswered)"
+        rows = [
+            [name, f"{limit:.4g}", f"{np.nanmax(each, initial=0):.4g}", f"{(each > limit).sum():,}"]
+            for name, each, limit in (("T²", t2, self.t2_limit), ("Q", q, self.q_limit))
+        ]
+        return Table(title, ["", "limit", "largest", "rows above"], rows)
+
+    def __repr__(self) -> str:
+        return self.table().text()
+
+    def _repr_html_(self) -> str:
+        return self.table().html()
 
 
 class Contributions(NamedTuple):

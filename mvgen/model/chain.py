@@ -75,6 +75,8 @@ class Chain:
             output = _fit_step(step, data)
             if output is None:
                 output = map_blocks(step.apply, data.X)
+            if self.missing == "project" and step is self.latent:
+                output = _project_left_out_rows(step, data.X, output)
             raw = data.raw and not step.computes
             data = Training(output, step.names_out(data.names), data.target, raw)
         data.output_wanted = output_wanted
@@ -240,6 +242,13 @@ def _fit_step(step: Step, data: Training) -> Array | None:
     if not step.screens_input:
         in_step(step, data.require_finite)
     return in_step(step, step.learn, data)
+
+
+def _project_left_out_rows(latent: Step, X: Array, scores: Array) -> Array:
+    """Rows with gaps may have had no part in the latent fit, but later steps can use them."""
+    if (left_out := _non_finite_rows(scores)) is not None:
+        scores[left_out] = Chain((latent,), "project").transform(X[left_out])
+    return scores
 
 
 def require_width(step: Step, width: int) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from mvgen.errors import InputError
 from mvgen.model.chain import Chain
 from mvgen.model.inputs import Array, Responses
+from mvgen.model.scores import Scores
 from mvgen.model.training import SMALL_CELLS, ColumnSummary, Training, summarise
 
 N_PROBES = 64
@@ -64,7 +65,7 @@ class Sample:
         return Profile(_probes(chain, filled, mean), mean, low, high, spreads, rmse)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Record:
     """All that a model knows besides its steps."""
 
@@ -74,7 +75,7 @@ class Record:
     profile: Profile | Sample | None = None
     limits: tuple[float | None, float | None] = (None, None)
     """The user's own limits of T² and Q."""
-    validation: tuple[Any, ...] = ()
+    validation: tuple[Scores, ...] = ()
     original: Any = None
 
 

@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from mvgen import InputError, Tree
 from mvgen.algorithms.cart import LEAF
-from mvgen.algorithms.threads import map_threads, split_evenly
+from mvgen.algorithms.threads import map_threads, split_evenly, thread_count
 from tests.support import dataset
 
 
@@ -129,6 +129,14 @@ def test_threads_keep_order_nest_and_pass_errors_on():
     with pytest.raises(ZeroDivisionError):
         map_threads(lambda n: 1 / n, range(-20, 20), 4)
     assert split_evenly(5, 2) == [slice(0, 2), slice(2, 5)]
+
+
+def test_threads_can_be_capped(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert set(map_threads(lambda _: threading.get_ident(), range(10_000))) == {
+        threading.get_ident()
+    }
+    assert thread_count() == 1
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

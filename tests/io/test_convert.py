@@ -150,6 +150,21 @@ def test_scikit_learn_predictors(name):
         assert ("predict_proba" in model.functions) == hasattr(original, "predict_proba")
 
 
+@pytest.mark.parametrize(
+    "original",
+    [
+        preprocessing.StandardScaler(),
+        preprocessing.MinMaxScaler(),
+        decomposition.PCA(3, whiten=True),
+        PLSRegression(2),
+        linear_model.Ridge(),
+        linear_model.LogisticRegression(),
+    ],
+)
+def test_models_fitted_in_float32(original):
+    assert_same_answers(original.fit(np.float32(RAW + 100), np.digitize(y, [2, 4])), RAW + 100)
+
+
 def test_logistic_loss_and_sparse_coefficients():
     original = linear_model.SGDClassifier("log_loss", random_state=0).fit(X, y > 3).sparsify()
     assert "predict_proba" in assert_same_answers(original, X).functions

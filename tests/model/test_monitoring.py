@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mvgen import PCA, PLS, PPCA, SNV, Absorbance, InputError, Pipeline, Select, Standardize
+from mvgen import PCA, PLS, PPCA, SNV, Absorbance, InputError, Linear, Pipeline, Select, Standardize
 from tests.model.samples import correlated
 from tests.support import dataset
 
@@ -55,6 +55,17 @@ def test_projection_fills_gaps_and_scales_q(latent):
     assert_allclose([parts.t2.sum(axis=1), parts.q.sum(axis=1)], [gappy.t2, gappy.q])
 
 
+def test_later_steps_learn_from_projected_rows():
+    X = correlated(100, 8)
+    y = X[:, 0].copy()
+    X[::4, 0] = np.nan
+    model = Pipeline(PCA(3), Linear(), missing="project").fit(X, y)
+    assert_allclose(
+        model.predict(X), Linear().fit(model.transform(X), y).predict(model.transform(X))
+    )
+    assert model.score(X, y) > 0.95
+
+
 def test_gaps_are_refused_by_default_but_can_be_imputed():
     X = correlated(50, 6)
     model, row = Pipeline(PCA(3)).fit(X), np.append(np.nan, X[0, 1:])
@@ -77,6 +88,7 @@ def test_limits_of_ones_own():
     own = model.with_limits(q=np.median(q))
     assert own.limits_ == (before[0], np.median(q)) and model.limits_ == before
     assert own.with_limits(t2=np.inf).diagnose(X).outlier.sum() == 50
+    assert str(own.with_limits(t2=1e9).diagnose(X)).startswith("Outliers: 50 of 100 rows")
     assert own.fit(X).limits_ == before
     for limit in (0, -1, np.nan, "3"):
         with pytest.raises(InputError, match="the limit t2"):
