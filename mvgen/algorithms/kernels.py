@@ -1,180 +1,286 @@
-"""The compiled passes over a large matrix. Each centres a block in cache and uses it there."""
+"""The compiled passes over a large matrix. Each centres a block in cache and multiplies it there.
+
+BLAS would need the whole matrix centred in memory first, and runs far below its peak on thin
+operands. Here the data are read once, and the next block arrives while this one is multiplied.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from itertools import cycle
 
 import numpy as np
 from numba import njit
 
 from mvgen.algorithms.checks import Array
+from mvgen.algorithms.lanes import (
+    LANES,
+    TILE_HEIGHT,
+    TILE_VECTORS,
+    add_narrow_tile,
+    add_tile,
+    greatest,
+    least,
+    load,
+    prefetch,
+    repeat,
+    store,
+    total,
+)
 from mvgen.algorithms.threads import map_threads, split_evenly
-from mvgen.algorithms.tiles import DEPTH, HEIGHT, WIDTH, add_product, padded, padded_zeros
 
-kernel = njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+kernel = njit(nogil=True, cache=True)
 
 Span = tuple[int, int]
 
-STRIP = 512  # columns of which DEPTH rows fit in a core's own cache
+DEPTH = 128  # rows of a block: a tile's share of them stays in the first-level cache
+STRIP = 384  # columns of a block: it stays in the second-level cache
 TASKS = 16  # work is split by its shape alone, so that sums do not depend on the number of cores
 TASK_CELLS = 2**18
-BLOCK_CELLS = 2**12
+LINE_BYTES = 64
 
 
-def _read_only(array: Array) -> Array:
+def read_only(array: Array) -> Array:
     """Numba compiles again for read-only arrays, so let it see no other kind."""
     view = array.view()
     view.flags.writeable = False
     return view
 
 
-def _row_parts(n: int, width: int, most: int = TASKS) -> list[slice]:
-    parts = min(most, n * width // TASK_CELLS + 2)
+def row_parts(n: int, width: int, most: int = TASKS) -> list[slice]:
+    parts = min(most, n * width // TASK_CELLS)
     return split_evenly(n, parts - parts % 2)
 
 
-@kernel
-def _centre(block: Array, at: int, X: Array, rows: Array, columns: Span, origin: Array) -> None:
-    """Copy these cells of X, less their origin, to `block[:, at:]`, reading in memory order."""
-    # Unsigned indices need no test for a negative, and so the loops vectorise.
-    first, width = np.uintp(columns[0]), np.uintp(max(0, columns[1] - columns[0]))
-    target = np.uintp(at)
-    if abs(X.strides[1]) <= abs(X.strides[0]):
-        for i in range(len(rows)):
-            row = rows[i]
-            for j in range(width):
-                block[i, target + j] = X[row, first + j] - origin[first + j]
-    else:
-        for j in range(width):
-            for i in range(len(rows)):
-                block[i, target + j] = X[rows[i], first + j] - origin[first + j]
+def _padded(rows: int, columns: int) -> Array:
+    """Zeros with room for whole tiles. Rows start on a cache line, and are an odd number of lines
+    apart, so that a column spreads over every set of the cache."""
+    rows, columns = -(-rows // LANES) * LANES, (-(-columns // LANES) | 1) * LANES
+    memory = np.zeros(rows * columns + LANES)
+    skip = -memory.__array_interface__["data"][0] % LINE_BYTES // 8
+    return memory[skip : skip + rows * columns].reshape(rows, columns)
+
+
+def _empty_totals(width: int) -> Array:
+    totals = np.zeros((4, width))
+    totals[2], totals[3] = np.inf, -np.inf
+    return totals
 
 
 @kernel
-def _pack(block: Array, X: Array, Y: Array, rows: Array, columns: Span, origin: Array) -> None:
-    """`_centre` for columns of X and Y side by side."""
-    p, (first, last) = X.shape[1], columns
-    _centre(block, max(0, -first), X, rows, (first, min(last, p)), origin)
-    _centre(block, max(0, p - first), Y, rows, (max(0, first - p), last - p), origin[p:])
+def _add_product(
+    c: Array, a: Array, b: Array, shape: tuple[int, int, int], upper: bool, upcoming: Array
+) -> None:
+    """With shape (m, k, n), `c[:m, :n] += a[:m, :k] @ b[:k, :n]`, or only its upper part.
+
+    Between tiles it asks for the upcoming addresses, so that memory works while the core does.
+    """
+    m, k, n = shape
+    width, asked = TILE_VECTORS * LANES, 0
+    tiles = (1 + (k - 1) // DEPTH) * (1 + (n - 1) // width) * (1 + (m - 1) // TILE_HEIGHT)
+    quota = (2 if upper else 1) * len(upcoming) // tiles + 1
+    for start in range(0, k, DEPTH):
+        for column in range(0, n, width):
+            for row in range(0, min(m, column + width) if upper else m, TILE_HEIGHT):
+                for place in range(asked, min(asked + quota, len(upcoming))):
+                    prefetch(upcoming[place])
+                asked += quota
+                if column + LANES < n:
+                    add_tile(c, a, b, row, column, start, min(k, start + DEPTH))
+                else:
+                    add_narrow_tile(c, a, b, row, column, start, min(k, start + DEPTH))
 
 
 @kernel
-def _tally(totals: Array, block: Array, height: int, width: int) -> None:
-    """Update each column's sum, sum of squares, least and greatest value, four rows at a time."""
-    for i in range(0, height, 4):
-        second, third, fourth = (
-            min(i + 1, height - 1),
-            min(i + 2, height - 1),
-            min(i + 3, height - 1),
-        )
-        for j in range(width):
-            a, b, c, d = block[i, j], block[second, j], block[third, j], block[fourth, j]
-            totals[2, j] = min(totals[2, j], min(min(a, b), min(c, d)))
-            totals[3, j] = max(totals[3, j], max(max(a, b), max(c, d)))
-            b, c, d = b * (second > i), c * (third > second), d * (fourth > third)
-            totals[0, j] += a + b + c + d
-            totals[1, j] += a * a + b * b + c * c + d * d
+def _list_lines(lines: Array, listed: int, X: Array, rows: Array, columns: Span) -> int:
+    """Append the addresses of the cache lines that hold these cells. Returns the new count."""
+    down, across = X.strides
+    row_step = max(1, LINE_BYTES // max(1, abs(down)))
+    column_step = max(1, LINE_BYTES // max(1, abs(across)))
+    first, last = columns[0], min(columns[1], X.shape[1])
+    for i in range(0, len(rows), row_step):
+        address = np.intp(X.ctypes.data) + rows[i] * down
+        for j in range(first, min(last, first + (len(lines) - listed) * column_step), column_step):
+            lines[listed] = address + j * across
+            listed += 1
+    return listed
+
+
+@kernel
+def _centre(
+    block: Array, at: int, X: Array, rows: Array, columns: Span, origin: Array, totals: Array
+) -> None:
+    """Copy these cells of X, less their origin, to `block[:, at:]`.
+
+    `totals`, if it has rows, gathers each column's sum, sum of squares, least and greatest value.
+    """
+    first, last = columns
+    run = 16 if abs(X.strides[1]) <= abs(X.strides[0]) else len(rows)  # to follow the memory
+    for start in range(0, len(rows), run):
+        for j in range(first, last, LANES):
+            count, target = last - j, at + j - first
+            centre = load(origin, 0, j, count)
+            sums, squares, low, high = repeat(0), repeat(0), repeat(np.inf), repeat(-np.inf)
+            for i in range(start, min(start + run, len(rows))):
+                cells = load(X, rows[i], j, count) - centre
+                store(block, i, target, LANES, cells)
+                sums, squares = sums + cells, squares + cells * cells
+                low, high = least(low, cells), greatest(high, cells)
+            if len(totals):
+                store(totals, 0, target, count, sums + load(totals, 0, target, count))
+                store(totals, 1, target, count, squares + load(totals, 1, target, count))
+                store(totals, 2, target, count, least(low, load(totals, 2, target, count)))
+                store(totals, 3, target, count, greatest(high, load(totals, 3, target, count)))
 
 
 @kernel
 def _add_strips(
     product: Array,
     totals: Array,
-    blocks: tuple[Array, Array],
-    X: Array,
-    Y: Array,
+    scratch: tuple[Array, Array, Array],
+    data: tuple[Array, Array, Array, Array],
     rows: Array,
-    origin: Array,
     spans: tuple[Span, Span],
 ) -> None:
-    left, right = spans
-    height, width = left[1] - left[0], right[1] - right[0]
-    same = left[0] == right[0] and left[1] == right[1]
+    """Add the products of two strips of [X Y], and the totals of the second."""
+    (X, x_origin, Y, y_origin), (left, right), lines = data, spans, scratch[2]
+    blocks = scratch[0], scratch[1]
+    p, same = X.shape[1], left[0] == right[0] and left[1] == right[1]
     for start in range(0, len(rows), DEPTH):
-        some = rows[start : start + DEPTH]
-        _pack(blocks[1], X, Y, some, right, origin)
-        if not same:
-            _pack(blocks[0], X, Y, some, left, origin)
-        _tally(totals, blocks[1], len(some), -(-width // 8) * 8)
-        add_product(product, blocks[0].T, blocks[1], (height, len(some), width), same)
+        some, following = rows[start : start + DEPTH], rows[start + DEPTH : start + 2 * DEPTH]
+        listed = np.intp(0)
+        for side in range(1 if same else 0, 2):
+            (first, last), block, tally = spans[side], blocks[side], totals[: 4 * side]
+            _centre(block, np.intp(0), X, some, (first, min(last, p)), x_origin, tally)
+            _centre(
+                block, max(0, p - first), Y, some, (max(0, first - p), last - p), y_origin, tally
+            )
+            listed = _list_lines(lines, listed, X, following, spans[side])
+        shape = left[1] - left[0], len(some), right[1] - right[0]
+        _add_product(product, scratch[0].T, scratch[1], shape, same, lines[:listed])
 
 
-def cross_products(
-    X: Array, Y: Array, index: Array | None, origin: Array, responses_only: bool = False
-) -> tuple[Array, Array]:
-    """For D = [X Y][index] - origin: D'D, or only its rows for Y; and D's column totals.
-
-    The totals are four rows: sum, sum of squares, least and greatest.
-    """
-    X, Y = _read_only(X), _read_only(Y)
+def cross_products(X: Array, Y: Array, index: Array | None, origin: Array) -> tuple[Array, Array]:
+    """D'D for D = [X Y][index] - origin, and four rows of totals for D's columns."""
     n, p, width = len(X if index is None else index), X.shape[1], len(origin)
-    strips = _strips(0, width)
-    if responses_only:
-        pairs = [(left, right) for left in _strips(p, width) for right in strips]
-    else:
-        pairs = [(left, right) for left in strips for right in strips if left <= right]
-        pairs.sort(key=lambda pair: pair[0] == pair[1])  # the lighter tasks even out the end
+    data = read_only(X), origin[None, :p].copy(), read_only(Y), origin[None, p:].copy()
+    step = -(-width // (-(-width // STRIP) * 2 * LANES)) * 2 * LANES
+    strips = [(start, min(width, start + step)) for start in range(0, width, step)]
+    pairs = [(left, right) for left in strips for right in strips if left <= right]
+    pairs.sort(key=lambda pair: pair[0] == pair[1])  # the lighter tasks even out the end
+    parts = row_parts(n, width, min(TASKS // len(pairs), n // (8 * DEPTH)))
+    products = np.empty((width, width))
 
     def run(task: tuple[tuple[Span, Span], slice]) -> tuple[Array, Array]:
         (left, right), part = task
         rows = np.arange(part.start, part.stop) if index is None else index[part]
         height, length = left[1] - left[0], right[1] - right[0]
-        product, totals = padded_zeros(height, length), padded_zeros(4, length)
-        totals[2], totals[3] = np.inf, -np.inf
-        block = padded_zeros(DEPTH, length)
-        blocks = (block if left == right else padded_zeros(DEPTH, height), block)
-        _add_strips(product, totals, blocks, X, Y, rows.view(np.uintp), origin, (left, right))
-        return product[:height, :length], totals[:4, :length]
+        product, totals = _padded(height, length), _empty_totals(length)
+        block, lines = _padded(DEPTH, length + LANES), np.empty(DEPTH * (step // 4 + 2), np.intp)
+        scratch = block if left == right else _padded(DEPTH, height + LANES), block, lines
+        _add_strips(product, totals, scratch, data, rows, (left, right))
+        return product[:height, :length], totals
 
-    parts = _row_parts(n, width, max(1, min(TASKS // len(pairs), n // (4 * STRIP))))
     done = iter(map_threads(run, [(pair, part) for pair in pairs for part in parts]))
-    skipped = p if responses_only else 0
-    products, totals = np.empty((width - skipped, width)), np.empty((4, width))
+    totals = np.empty((4, width))
     for left, right in pairs:
         pieces, tallies = zip(*(next(done) for _ in parts), strict=True)
-        product, columns, stack = sum(pieces[1:], pieces[0]), slice(*right), np.array(tallies)
-        totals[:2, columns] = stack[:, :2].sum(axis=0)
-        totals[2:, columns] = stack[:, 2].min(axis=0), stack[:, 3].max(axis=0)
+        product, columns = pieces[0], slice(*right)
+        for piece in pieces[1:]:
+            product += piece
         if left == right:
             product = np.where(np.tri(len(product), dtype=bool), product.T, product)
-        elif not responses_only:
+            totals[:, columns] = _merge_totals(np.array(tallies))
+        else:
             products[columns, slice(*left)] = product.T
-        products[left[0] - skipped : left[1] - skipped, columns] = product
+        products[slice(*left), columns] = product
     return products, totals
 
 
-def _strips(first: int, last: int) -> list[Span]:
-    count = -(-(last - first) // STRIP)
-    step = -(-(last - first) // (count * WIDTH)) * WIDTH
-    return [(start, min(last, start + step)) for start in range(first, last, step)]
+def _merge_totals(stack: Array) -> Array:
+    return np.array([*stack[:, :2].sum(axis=0), stack[:, 2].min(axis=0), stack[:, 3].max(axis=0)])
+
+
+@kernel
+def _add_responses(
+    cross: Array, totals: Array, block: Array, X: Array, origin: Array, Y: Array, span: Span
+) -> None:
+    rows = np.empty(len(block), np.intp)
+    for start in range(0, len(X), len(block)):
+        height = min(len(block), len(X) - start)
+        for i in range(height):
+            rows[i] = start + i
+        for first in range(span[0], span[1], STRIP):
+            last = min(span[1], first + STRIP)
+            _centre(
+                block, np.intp(0), X, rows[:height], (first, last), origin, totals[first // STRIP]
+            )
+            for c in range(Y.shape[1]):
+                for j in range(first, last, LANES):
+                    sums = load(cross, c, j, last - j)
+                    for i in range(height):
+                        sums = sums + repeat(Y[start + i, c]) * load(block, i, j - first, LANES)
+                    store(cross, c, j, last - j, sums)
+
+
+def response_products(X: Array, origin: Array, Y: Array) -> tuple[Array, Array]:
+    """Y'D for D = X - origin, and four rows of totals for D's columns."""
+    (n, p), X = X.shape, read_only(X)
+    n_strips = -(-p // STRIP)
+    cross, totals = np.zeros((Y.shape[1], p)), np.tile(_empty_totals(STRIP), (n_strips, 1, 1))
+
+    def run(part: slice) -> None:
+        span = part.start * STRIP, min(p, part.stop * STRIP)
+        _add_responses(cross, totals, _padded(LANES, STRIP), X, origin[None], Y, span)
+
+    map_threads(run, row_parts(n_strips, n * STRIP, 4))
+    return cross, np.hstack(tuple(totals))[:, :p]
 
 
 @kernel
 def _project(
     outputs: tuple[Array, Array, Array],
-    blocks: tuple[Array, Array],
+    scratch: tuple[Array, Array, Array],
     X: Array,
     rows: Array,
     mean: Array,
-    matrices: tuple[Array, Array],
+    forward: Array,
+    backward: Array,
 ) -> None:
-    (scores, distances, residuals), (block, block_scores) = outputs, blocks
-    p, k = X.shape[1], scores.shape[1]
-    for start in range(0, len(rows), len(block)):
-        some = rows[start : start + len(block)]
-        _centre(block, max(0, -p), X, some, (max(0, -p), p), mean)
+    """`backward` holds a matrix for each strip: minus the reconstruction of its columns."""
+    (scores, distances, residuals), (block, block_scores, lines) = outputs, scratch
+    p, k, height = X.shape[1], scores.shape[1], len(block)
+    zero, no_totals, whole = np.intp(0), mean[:0], p < 0
+    for start in range(0, len(rows), height):
+        some, following = rows[start : start + height], rows[start + height : start + 2 * height]
         for i in range(len(some)):
-            for a in range(block_scores.shape[1]):
-                block_scores[i, a] = 0.0
-        add_product(block_scores, block, matrices[0], (len(some), p, k), p < 0)
+            for a in range(0, k, LANES):
+                store(block_scores, i, a, LANES, repeat(0))
+        for first in range(0, p, STRIP):
+            last = min(p, first + STRIP)
+            _centre(block, zero, X, some, (first, last), mean, no_totals)
+            if last < p:
+                listed = _list_lines(lines, zero, X, some, (last, last + STRIP))
+            else:
+                listed = _list_lines(lines, zero, X, following, (zero, zero + STRIP))
+            shape = len(some), last - first, k
+            _add_product(block_scores, block, forward[first:], shape, whole, lines[:listed])
         for i in range(len(some) if len(scores) else 0):
-            for a in range(k):
-                scores[np.uintp(start + i), a] = block_scores[i, a]
-        if len(distances):
-            add_product(block, block_scores, matrices[1], (len(some), k, p), p < 0)
+            for a in range(0, k, LANES):
+                store(scores, start + i, a, k - a, load(block_scores, i, a, LANES))
+        for first in range(0, p if len(distances) else 0, STRIP):
+            last = min(p, first + STRIP)
+            if p > STRIP:
+                _centre(block, zero, X, some, (first, last), mean, no_totals)
+            shape = len(some), k, last - first
+            _add_product(block, block_scores, backward[first // STRIP], shape, whole, lines[:0])
             for i in range(len(some)):
-                total = 0.0
-                for j in range(p):
-                    total += block[i, j] * block[i, j]
-                distances[start + i] = total
-                for j in range(p if len(residuals) else 0):
-                    residuals[np.uintp(start + i), j] = block[i, j]
+                squares = repeat(0)
+                for j in range(first, last, LANES):
+                    cells = load(block, i, j - first, LANES)
+                    squares = squares + cells * cells
+                    if len(residuals):
+                        store(residuals, start + i, j, last - j, cells)
+                distances[start + i] += total(squares)
 
 
 def project(
@@ -185,56 +291,67 @@ def project(
     projection: Array,
     reconstruction: Array | None,
 ) -> None:
-    """Fill those of scores, squared distances and residuals that have rows."""
-    X, (p, k) = _read_only(X), projection.shape
-    forward = padded(projection)
-    matrices = forward, forward if reconstruction is None else padded(-reconstruction)
-    height = max(4 * HEIGHT, BLOCK_CELLS // p)
+    """Fill those of scores, squared distances (zero at first) and residuals that have rows."""
+    X, (p, k), origin = read_only(X), projection.shape, np.array(mean[None])
+    width, forward = min(p, STRIP), _padded(p, k)
+    forward[:p, :k] = projection
+    n_strips = 0 if reconstruction is None else -(-p // STRIP)
+    backward = _padded(n_strips * k, width)
+    backward = backward[: n_strips * k].reshape(n_strips, k, backward.shape[1])
+    for strip, matrix in enumerate(backward):
+        assert reconstruction is not None
+        part = reconstruction[:, strip * STRIP : (strip + 1) * STRIP]
+        np.negative(part, out=matrix[:, : part.shape[1]])
+    height = DEPTH if X.flags.f_contiguous else min(DEPTH, max(32, 2**11 // width))
 
     def run(part: slice) -> None:
         rows = np.arange(part.start, part.stop) if index is None else index[part]
-        blocks = padded_zeros(height, p), padded_zeros(height, k)
+        lines = np.empty(height * (width // LANES + 2), np.intp)
+        scratch = _padded(height, width), _padded(height, k), lines
         own = outputs[0][part], outputs[1][part], outputs[2][part]
-        _project(own, blocks, X, rows.view(np.uintp), mean, matrices)
+        _project(own, scratch, X, rows, origin, forward, backward)
 
-    map_threads(run, _row_parts(len(X if index is None else index), p))
+    n = len(X if index is None else index)
+    map_threads(run, row_parts(n, p, min(TASKS, max(2, n // height))))
 
 
 @kernel
-def _add_images(image: Array, X: Array, mean: Array, direction: Array) -> None:
+def _add_images(image: Array, X: Array, mean: Array, direction: Array, backwards: bool) -> None:
     """Four rows at a time, so that the three vectors are read a quarter as often."""
     n, p = X.shape
-    for i in range(0, n, 4):
-        a, b, c, d = X[i], X[min(i + 1, n - 1)], X[min(i + 2, n - 1)], X[min(i + 3, n - 1)]
-        ta = tb = tc = td = 0.0
-        for j in range(p):
-            ta += _less(a[j], mean[j]) * direction[j]
-            tb += _less(b[j], mean[j]) * direction[j]
-            tc += _less(c[j], mean[j]) * direction[j]
-            td += _less(d[j], mean[j]) * direction[j]
-        tb, tc, td = tb * (i + 1 < n), tc * (i + 2 < n), td * (i + 3 < n)
-        for j in range(p):
-            image[j] += (
-                ta * _less(a[j], mean[j])
-                + tb * _less(b[j], mean[j])
-                + tc * _less(c[j], mean[j])
-                + td * _less(d[j], mean[j])
-            )
+    for step in range(0, n, 4):
+        a = (n - 1) // 4 * 4 - step if backwards else step
+        b, c, d = min(a + 1, n - 1), min(a + 2, n - 1), min(a + 3, n - 1)
+        ta = tb = tc = td = repeat(0)
+        for j in range(0, p, LANES):
+            centre, along = load(mean, 0, j, p - j), load(direction, 0, j, p - j)
+            ta = ta + (load(X, a, j, p - j) - centre) * along
+            tb = tb + (load(X, b, j, p - j) - centre) * along
+            tc = tc + (load(X, c, j, p - j) - centre) * along
+            td = td + (load(X, d, j, p - j) - centre) * along
+        ta, tb = repeat(total(ta)), repeat(total(tb) * (b > a))
+        tc, td = repeat(total(tc) * (c > b)), repeat(total(td) * (d > c))
+        for j in range(0, p, LANES):
+            centre, sums = load(mean, 0, j, p - j), load(image, 0, j, p - j)
+            sums = sums + (load(X, a, j, p - j) - centre) * ta
+            sums = sums + (load(X, b, j, p - j) - centre) * tb
+            sums = sums + (load(X, c, j, p - j) - centre) * tc
+            store(image, 0, j, p - j, sums + (load(X, d, j, p - j) - centre) * td)
 
 
-@njit(fastmath=False)
-def _less(value: float, mean: float) -> float:
-    """A subtraction that the optimiser may not move past the multiplication."""
-    return value - mean
+def scatter_multiplier(X: Array, mean: Array) -> Callable[[Array], Array]:
+    """A function that multiplies a vector by D'D, for D = X - mean, in one reading of X."""
+    X, origin = read_only(X), np.array(mean[None])
+    parts = row_parts(len(X), len(mean) // 2, max(2, min(TASKS, X.size // 2**22)))
+    turns = cycle([False, True])  # a pass starts with the rows that the last one left in cache
 
+    def multiply(direction: Array) -> Array:
+        def run(part: slice) -> Array:
+            image = np.zeros_like(origin)
+            _add_images(image, X[part], origin, direction[None], backwards)
+            return image[0]
 
-def scatter_times(X: Array, mean: Array, direction: Array) -> Array:
-    """D'D direction for D = X - mean, reading X once."""
-    X = _read_only(X)
+        backwards = next(turns)
+        return reduce(np.add, map_threads(run, parts))
 
-    def run(part: slice) -> Array:
-        image = np.zeros(len(mean))
-        _add_images(image, X[part], mean, direction)
-        return image
-
-    return np.sum(map_threads(run, _row_parts(len(X), len(mean), TASKS // 2)), axis=0)
+    return multiply

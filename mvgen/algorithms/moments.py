@@ -71,7 +71,7 @@ def moments_of(block: Array, weights: Array | None = None) -> Moments:
     origin = block[0].copy()
     centred = block - origin
     weight = len(block) if weights is None else weights.sum()
-    offset = (np.ones(len(block)) if weights is None else weights) @ centred / weight
+    offset = (np.ones(len(block)) if weights is None else weights).dot(centred) / weight
     centred -= offset
     if weights is not None:
         centred *= np.sqrt(weights)[:, None]

@@ -9,7 +9,7 @@ from mvgen.algorithms.checks import Array, Names, as_matrix, require_choice, req
 from mvgen.algorithms.components import Components, Method, fit_components
 from mvgen.algorithms.iteration import Iteration
 from mvgen.algorithms.results import Result
-from mvgen.algorithms.rows import LARGE_CELLS, Rows
+from mvgen.algorithms.rows import BLOCK_CELLS, Rows
 from mvgen.algorithms.spectrum import Keep, signs_of
 
 
@@ -123,7 +123,7 @@ def _scores(X: Array, fit: Components, k: int, known: Array | None) -> tuple[Arr
     in_place = known is not None and known.shape[1] == k and X.dtype == known.dtype
     score = known if in_place and known is not None else np.zeros((n, k), X.dtype)
     reduced, discarded = np.empty(n), np.empty(n)
-    step, projection = max(1024, 8 * LARGE_CELLS // width), fit.projection
+    step, projection = max(1024, 8 * BLOCK_CELLS // width), fit.projection
     for part in (slice(start, start + step) for start in range(0, n, step)):
         block = Rows(X[part]).project(fit.mean, projection).scores if known is None else known[part]
         for total, columns in ((reduced, slice(k)), (discarded, slice(k, None))):

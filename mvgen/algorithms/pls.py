@@ -13,9 +13,9 @@ from mvgen.algorithms.checks import (
     require_finite,
     require_whole,
 )
-from mvgen.algorithms.crossval import cross_validated_mse, warn_if_unsupported
+from mvgen.algorithms.crossval import fit_and_validate, warn_if_unsupported
 from mvgen.algorithms.partitions import partitions
-from mvgen.algorithms.regression import Regression, fit_regression, most_components
+from mvgen.algorithms.regression import Regression, most_components
 from mvgen.algorithms.results import Record, Result
 from mvgen.algorithms.rows import Rows
 from mvgen.errors import InputError
@@ -85,11 +85,9 @@ def plsregress(
     assert rows.Y is not None
     repeats = partitions(cv, X, rows.Y, mcreps, seed)
 
-    fit = fit_regression(rows, int(ncomp or most), intercept, names)
+    fit, mse = fit_and_validate(rows, int(ncomp or most), intercept, repeats, n_jobs, names)
     fit.warn_if_short()
-    mse = None
-    if repeats:
-        mse = cross_validated_mse(rows, repeats, len(fit.weights), intercept, n_jobs)
+    if mse is not None:
         warn_if_unsupported(mse[:, : fit.rank + 1])
     xs, distances, xresiduals = rows.project(
         fit.x_mean, fit.weights.T, fit.x_loadings, residuals=True

@@ -1,14 +1,16 @@
 """Fitting PLS, for the function `plsregress` and the steps alike."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import Array, Names, require_finite, too_large, warn
 from mvgen.algorithms.moments import Moments
 from mvgen.algorithms.rows import Rows, Source, accurate_root
-from mvgen.algorithms.simpls import simpls
+from mvgen.algorithms.simpls import NO_MATRIX, NO_VECTOR, Scatter, kernel, simpls
 from mvgen.errors import InputError
 
 GRAM_NOISE = 1e-7  # scores this small a share of their columns' squares still have nine digits
@@ -75,33 +77,23 @@ class _Columns:
     bounds: Array | None = None
 
     def fit(
-        self, cross: Array, times: Callable[[Array], Array], k: int, gram: bool = False
+        self, cross: Array, scatter: Scatter | Callable[[Array], Array], k: int, gram: bool = False
     ) -> Regression:
         n, p = self.n, self.p
-        squares = self.squares[:p]
-        x_squares, y_squares = float(squares.sum()), float(self.squares[p:].sum())
-        noise = rounding_noise(squares, self.centre[:p], n, self.precision)
+        x_mean, y_mean, squares = self.centre[:p], self.centre[p:], self.squares[:p]
+        noise = rounding_noise(squares, x_mean, n, self.precision)
         if gram:
             noise += GRAM_NOISE * squares
-        factors = simpls(np.array(cross[None], order="C"), times, noise, k)
-        weights, x_loadings, y_loadings, rank = (part[0] for part in factors)
-        score_mean = weights @ (self.mean[:p] - self.centre[:p])
-        variance = (1 - n * score_mean**2) / (n - 1)
-        variance[rank:] = 0
-        variance[variance <= 1e-14 / n] = np.inf
-        extent = None if self.bounds is None else np.vstack([self.mean, self.bounds])[:, :p]
+        weights, x_loadings, y_loadings, rank = simpls(cross, scatter, noise, k)
+        variance = np.full(k, 1 / (n - 1))
+        if self.mean is not self.centre:
+            variance *= 1 - n * (weights @ self.mean[:p]) ** 2
+            variance[variance <= 1e-14 / n] = np.inf
+        variance[rank:] = np.inf
+        extent = None if self.bounds is None else np.vstack([self.mean[:p], self.bounds[:, :p]])
+        totals = float(squares.sum()), float(self.squares[p:].sum())
         return Regression(
-            self.centre[:p],
-            self.centre[p:],
-            weights,
-            x_loadings,
-            y_loadings,
-            int(rank),
-            n,
-            x_squares,
-            y_squares,
-            variance,
-            extent,
+            x_mean, y_mean, weights, x_loadings, y_loadings, rank, n, *totals, variance, extent
         )
 
 
@@ -123,16 +115,19 @@ def most_components(n: int, p: int, wanted: int | None = None) -> int:
 def fit_regression(rows: Rows, k: int, intercept: bool, names: Names = None) -> Regression:
     """By whichever route suits the shape. `rows.Y` is finite float64."""
     n, p = len(rows), rows.X.shape[1]
-    precision = float(np.finfo(rows.X.dtype).eps)
     streams = rows.index is None and rows.X.flags.c_contiguous
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), serial_blas(rows.large):
         if not rows.large:
-            fit = _fit_copy(rows, k, intercept, precision)
-        elif n > p and (p <= 30 * k + 100 or not streams):
+            fit = _fit_copy(rows, k, intercept)
+        elif n > p and (p <= 25 * k + 50 or not streams):
             moments = rows.moments()
-            fit = fit_moments(moments, rows, p, k, intercept, precision) if moments.finite else None
+            fit = (
+                fit_moments(moments, rows, p, k, intercept, rows.precision)
+                if moments.finite
+                else None
+            )
         else:
-            fit = _fit_streaming(rows.pick(slice(None)), k, intercept, precision)
+            fit = _fit_streaming(rows.pick(slice(None)), k, intercept)
     if fit is None:
         require_finite(rows.X, "X", names)
         raise too_large("X or Y")
@@ -146,54 +141,69 @@ def fit_moments(
 
     The rows are visited again only if a component is too faint for cross-products to show.
     """
-    centre = None if intercept else np.zeros(len(moments.origin))
-    scatter, mean = moments.scatter_about(centre), moments.mean
+    origin = None if intercept else np.zeros(len(moments.origin))
+    scatter, mean = moments.scatter_about(origin), moments.mean
+    centre = mean if origin is None else origin
     columns = _Columns(
-        moments.count,
-        p,
-        mean,
-        mean if centre is None else centre,
-        scatter.diagonal(),
-        precision,
-        moments.bounds,
+        moments.count, p, mean, centre, scatter.diagonal(), precision, moments.bounds
     )
-    fit = columns.fit(scatter[p:, :p], lambda r: r @ scatter[:p, :p], k, gram=True)
+    fit = columns.fit(
+        scatter[p:, :p], (scatter[:p, :p].copy(), NO_VECTOR, NO_MATRIX, 1.0), k, gram=True
+    )
     if fit.rank == k:
         return fit
-    root = accurate_root(source, moments, centre)
-    X, Y = root[:, :p], root[:, p:]
-    return columns.fit(Y.T @ X, lambda r: r @ X.T @ X, k)
+    root = accurate_root(source, moments, origin)
+    return _fit_centred(columns, root[:, :p].copy(), root[:, p:], k)
 
 
-def _fit_copy(rows: Rows, k: int, intercept: bool, precision: float) -> Regression | None:
-    cells, n, p = rows.joined(), len(rows), rows.X.shape[1]
-    origin = cells[0].copy() if intercept else np.zeros(cells.shape[1])
-    cells -= origin
-    offset = np.full(n, 1 / n) @ cells
-    if intercept:
-        cells -= offset
-    squares = np.einsum("ij,ij->j", cells, cells)
-    if not np.isfinite(squares.sum()):
+def _fit_centred(columns: _Columns, X: Array, Y: Array, k: int) -> Regression:
+    return columns.fit(Y.T @ X, (NO_MATRIX, NO_VECTOR, X, 1.0), k)
+
+
+def _fit_copy(rows: Rows, k: int, intercept: bool) -> Regression | None:
+    rows = rows if rows.index is None else rows.pick(slice(None))
+    X, Y = np.array(rows.X, np.float64, order="C"), np.array(rows.Y, order="C")
+    (n, p), totals = X.shape, np.zeros((2, X.shape[1] + Y.shape[1]))
+    mean, squares = totals
+    centre_columns(X, intercept, mean[:p], squares[:p])
+    centre_columns(Y, intercept, mean[p:], squares[p:])
+    if not math.isfinite(squares.sum()):
         return None
-    X, Y, mean = cells[:, :p], cells[:, p:], origin + offset
-    columns = _Columns(n, p, mean, mean if intercept else origin, squares, precision)
-    return columns.fit(Y.T @ X, lambda r: r @ X.T @ X, k)
+    centre = mean if intercept else np.zeros_like(mean)
+    return _fit_centred(_Columns(n, p, mean, centre, squares, rows.precision), X, Y, k)
 
 
-def _fit_streaming(rows: Rows, k: int, intercept: bool, precision: float) -> Regression | None:
+@kernel
+def centre_columns(X: Array, wanted: bool, mean: Array, squares: Array) -> None:
+    """In place, if wanted. `mean` and `squares` are zero at first; a constant's mean is exact."""
+    n, p = X.shape
+    for i in range(1, n):
+        for j in range(p):
+            squares[j] += X[i, j] - X[0, j]
+    for j in range(p):
+        mean[j], squares[j] = X[0, j] + squares[j] / n, 0.0
+    for i in range(n):
+        for j in range(p):
+            X[i, j] = cell = X[i, j] - mean[j] if wanted else X[i, j]
+            squares[j] += cell * cell
+
+
+def _fit_streaming(rows: Rows, k: int, intercept: bool) -> Regression | None:
     """One reading of X for each component, which beats X'X when the columns are many."""
-    from mvgen.algorithms.kernels import cross_products, scatter_times
+    from mvgen.algorithms.kernels import response_products, scatter_multiplier
 
-    assert rows.Y is not None
-    X, (n, p) = np.ascontiguousarray(rows.X), rows.X.shape
-    origin = rows.origin() if intercept else np.zeros(p + rows.Y.shape[1])
-    cross, totals = cross_products(X, np.ascontiguousarray(rows.Y), None, origin, True)
-    sums, squares = totals[:2]
-    if not np.isfinite(squares.sum()):
+    X, Y, (n, p) = np.ascontiguousarray(rows.X), np.array(rows.Y, order="C"), rows.X.shape
+    mean, squares = np.zeros((2, p + Y.shape[1]))
+    centre_columns(Y, intercept, mean[p:], squares[p:])
+    origin = Rows(X).origin()
+    cross, totals = response_products(X, origin, Y)
+    offset = totals[0] / n
+    mean[:p], squares[:p] = origin + offset, totals[1] - n * offset**2
+    cross += np.outer(Y.sum(axis=0), -offset if intercept else origin)
+    if not intercept:
+        squares[:p] += n * mean[:p] ** 2
+    if not math.isfinite(squares.sum()):
         return None
-    mean = origin + sums / n
-    if intercept:
-        cross, squares = cross - np.outer(sums[p:], sums / n), squares - sums**2 / n
-    centre = mean if intercept else origin
-    columns = _Columns(n, p, mean, centre, squares, precision, origin + totals[2:])
-    return columns.fit(cross[:, :p], lambda r: scatter_times(X, centre[:p], r[0])[None], k)
+    centre = mean if intercept else np.zeros_like(mean)
+    columns = _Columns(n, p, mean, centre, squares, rows.precision, origin + totals[2:])
+    return columns.fit(cross, scatter_multiplier(X, centre[:p]), k)

@@ -11,12 +11,13 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from mvgen.algorithms.checks import Array
+from mvgen.algorithms.checks import EPS, Array
 from mvgen.algorithms.moments import Moments, merge, moments_of
 
 T = TypeVar("T")
 
-LARGE_CELLS = 2**18
+LARGE_CELLS = 2**16  # beyond this, a compiled pass is worth loading
+BLOCK_CELLS = 2**18
 
 
 class Source(Protocol):
@@ -50,6 +51,11 @@ class Rows:
     def large(self) -> bool:
         return len(self) * self.X.shape[1] > LARGE_CELLS
 
+    @property
+    def precision(self) -> float:
+        """The relative spacing of the numbers that X is stored in."""
+        return EPS if self.X.itemsize == 8 else 2.0**-23
+
     def map(self, work: Callable[[Rows], T]) -> Iterable[T]:
         return [work(self)]
 
@@ -59,7 +65,7 @@ class Rows:
         Y, weights = (None if array is None else array[chosen] for array in (self.Y, self.weights))
         return Rows(self.X[chosen], Y, weights)
 
-    def blocks(self, cells: int = LARGE_CELLS) -> Iterator[Rows]:
+    def blocks(self, cells: int = BLOCK_CELLS) -> Iterator[Rows]:
         p = self.X.shape[1]
         step = max(cells // p, min(p, 1024))
         return (self.pick(slice(start, start + step)) for start in range(0, len(self), step))
@@ -71,8 +77,8 @@ class Rows:
 
     def origin(self) -> Array:
         """A point near the mean of [X Y], which is exact for a constant column."""
-        sample = self.pick(slice(None, None, max(len(self) // 256, min(len(self) // 8, 64), 1)))
-        cells = sample.joined()
+        size = min(256, 4 + len(self) // 64)
+        cells = self.pick(slice(None, None, max(1, len(self) // size))).joined()
         return cells[0] + (cells - cells[0]).mean(axis=0)
 
     def moments(self) -> Moments:
@@ -115,11 +121,20 @@ class Rows:
 
         result = Projection(
             np.empty((n * scores, k)),
-            np.empty(0 if reconstruction is None else n),
+            np.zeros(0 if reconstruction is None else n),
             np.empty((n * residuals, p), self.X.dtype),
         )
         project(result, self.X, self.index, mean, projection, reconstruction)
         return result
+
+
+def row_products(matrix: Array) -> Array:
+    """`matrix @ matrix.T`."""
+    if matrix.size <= LARGE_CELLS:
+        return matrix @ matrix.T
+    from mvgen.algorithms.kernels import cross_products
+
+    return cross_products(matrix.T, np.empty((matrix.shape[1], 0)), None, np.zeros(len(matrix)))[0]
 
 
 def accurate_root(source: Source, moments: Moments, centre: Array | None) -> Array:
@@ -135,7 +150,7 @@ def accurate_root(source: Source, moments: Moments, centre: Array | None) -> Arr
     def rotated(rows: Rows) -> Moments:
         return merge(
             Rows(Rows(block.joined()).project(mean, rotation).scores, None, block.weights).moments()
-            for block in rows.blocks(8 * LARGE_CELLS)
+            for block in rows.blocks(8 * BLOCK_CELLS)
         )
 
     scatter = merge(source.map(rotated)).scatter

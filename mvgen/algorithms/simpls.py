@@ -1,11 +1,10 @@
-"""SIMPLS (de Jong 1993), for one problem or for a batch of folds at once.
+"""SIMPLS (de Jong 1993).
 
 It needs of X only its cross-products with Y, and a way to multiply a vector by X'X. Whoever calls
 it chooses that way to suit the shape of the data.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -15,56 +14,50 @@ from mvgen.algorithms.checks import Array
 kernel = njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 SPENT = 1e-28  # of the first squared covariance: what is left is rounding
-GOLDEN = 0.6180339887498949  # its multiples make a start that no structure in the data can cancel
+WEIGHTS, LOADINGS, BASIS = range(3)
+NO_MATRIX, NO_VECTOR = np.empty((0, 0)), np.empty(0)
+
+Scatter = tuple[Array, Array, Array, float]
+"""X'X as `matrix + diag(vector) + sign * rows' rows`. Any of the three may be empty."""
 
 
-class Factors(NamedTuple):
-    """Each array runs over problems, then components. Components beyond `ranks` are zero."""
+def simpls(
+    cross: Array, scatter: Scatter | Callable[[Array], Array], noise: Array, k: int
+) -> tuple[Array, Array, Array, int]:
+    """Weights, X loadings and Y loadings, with a row for each component; and how many are not zero.
 
-    weights: Array
-    x_loadings: Array
-    y_loadings: Array
-    ranks: Array
-
-
-def simpls(cross: Array, times: Callable[[Array], Array], noise: Array, k: int) -> Factors:
-    """`cross` holds Y'X for each problem, and is used up. `times` maps a row r for each to X'X r.
-
-    A problem stops when its scores' sum of squares is no more than `noise @ r**2`.
+    `cross` is Y'X. It stops at a direction r whose scores' squares sum to `noise @ r**2` or less.
     """
-    count, m, p = cross.shape
-    weights, x_loadings, basis = np.zeros((3, count, k, p))
-    y_loadings, ranks = np.zeros((count, k, m)), np.zeros(count, np.intp)
-    largest = np.abs(cross).max(axis=(1, 2), keepdims=True)
-    unit = np.where(largest > 0, largest, 1.0)
-    cross /= unit  # so that no power of it can overflow
-    directions, spent = np.empty((count, p)), np.zeros(count, np.bool_)
-    mixtures = np.ones((count, 1))
-    for a in range(k):
-        if m > 1:
-            mixtures = _dominant_mixtures(cross)
-        if _choose(directions, spent, cross, mixtures, basis, a):
-            _restart(directions, spent, times, basis, a)
-        images = times(directions)
-        _absorb(weights, x_loadings, y_loadings, ranks, basis, cross, directions, images, noise, a)
-    y_loadings *= unit
-    return Factors(weights, x_loadings, y_loadings, ranks)
+    (m, p), cross = cross.shape, np.array(cross, order="C")
+    factors, y_loadings = np.zeros((3, k, p)), np.zeros((k, m))
+    if not callable(scatter):
+        rank = run(factors, y_loadings, cross, scatter, noise)
+        return factors[WEIGHTS], factors[LOADINGS], y_loadings, rank
+    # `run`, with the multiplication left to Python, which can share it among threads.
+    direction, unit, rank = np.empty(p), _rescale(cross), 0
+    while rank < k:
+        if not _choose(direction, cross, factors[BASIS], rank):
+            _redirect(direction, scatter(direction), factors[BASIS], rank)
+        if not _absorb(
+            factors, y_loadings, cross, direction, scatter(direction), noise, rank, unit
+        ):
+            break
+        rank += 1
+    return factors[WEIGHTS], factors[LOADINGS], y_loadings, rank
 
 
-def _restart(
-    directions: Array, spent: Array, times: Callable[[Array], Array], basis: Array, a: int
-) -> None:
-    """Y is explained, but X is not: go on in a direction in which X still varies."""
-
-    def beyond_basis(rows: Array) -> Array:
-        for f in np.flatnonzero(spent):
-            _orthonormalise(rows[f], basis[f], a)
-        return rows
-
-    start = np.sin((a + GOLDEN) * np.arange(1, basis.shape[2] + 1) ** 2)
-    images = times(beyond_basis(np.tile(start, (len(basis), 1))))
-    images /= np.abs(images).max() or 1.0
-    directions[spent] = beyond_basis(images)[spent]
+@kernel
+def run(factors: Array, y_loadings: Array, cross: Array, scatter: Scatter, noise: Array) -> int:
+    """Fill in the components, using up `cross`. Returns how many there are."""
+    direction, image, unit = np.empty(len(noise)), np.empty(len(noise)), _rescale(cross)
+    for a in range(len(y_loadings)):
+        if not _choose(direction, cross, factors[BASIS], a):
+            _multiply(image, scatter, direction)
+            _redirect(direction, image, factors[BASIS], a)
+        _multiply(image, scatter, direction)
+        if not _absorb(factors, y_loadings, cross, direction, image, noise, a, unit):
+            return a
+    return len(y_loadings)
 
 
 @kernel
@@ -88,80 +81,155 @@ def _set(result: Array, factor: float, b: Array) -> None:
 
 
 @kernel
+def _rescale(values: Array) -> float:
+    """Divide by the largest, so that no power of them can overflow, and return it."""
+    largest = 1e-300
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            largest = max(largest, abs(values[i, j]))
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            values[i, j] /= largest
+    return largest
+
+
+@kernel
+def _multiply(image: Array, scatter: Scatter, direction: Array) -> None:
+    matrix, diagonal, rows, sign = scatter
+    for j in range(len(image)):
+        image[j] = diagonal[j] * direction[j] if len(diagonal) else 0.0
+    for j in range(len(matrix)):
+        image[j] += _dot(matrix[j], direction)
+    _add_rows(image, rows, sign, direction)
+
+
+@kernel
+def _add_rows(total: Array, rows: Array, sign: float, vector: Array) -> None:
+    """`total += sign * rows.T @ (rows @ vector)`. Four rows at a time share each reading."""
+    whole = len(rows) - len(rows) % 4
+    for i in range(0, whole, 4):
+        a, b, c, d = rows[i], rows[i + 1], rows[i + 2], rows[i + 3]
+        ta = tb = tc = td = 0.0
+        for j in range(len(vector)):
+            ta += a[j] * vector[j]
+            tb += b[j] * vector[j]
+            tc += c[j] * vector[j]
+            td += d[j] * vector[j]
+        ta, tb, tc, td = sign * ta, sign * tb, sign * tc, sign * td
+        for j in range(len(vector)):
+            total[j] += ta * a[j] + tb * b[j] + tc * c[j] + td * d[j]
+    for i in range(whole, len(rows)):
+        _add(total, sign * _dot(rows[i], vector), rows[i])
+
+
+@kernel
 def _orthonormalise(vector: Array, basis: Array, count: int) -> float:
     """Returns the squared length that was left. Only cancellation needs a second sweep."""
     left = _dot(vector, vector)
     for _ in range(2):
         before = left
-        for b in range(count):
-            _add(vector, -_dot(vector, basis[b]), basis[b])
+        _add_rows(vector, basis[:count], -1.0, vector)
         left = _dot(vector, vector)
         if left > 0.01 * before:
             break
     else:
         left = 0.0  # even the rounding lay within the basis
-    factor = left**-0.5 if left > 0 else 0.0
+    factor = 1 / np.sqrt(left) if left > 0 else 0.0
     for j in range(len(vector)):
         vector[j] *= factor
     return left
 
 
 @kernel
-def _choose(
-    directions: Array, spent: Array, cross: Array, mixtures: Array, basis: Array, a: int
-) -> bool:
-    """The unit directions of greatest covariance. Returns whether any problem has none left."""
-    any_spent = False
-    for f in range(len(cross)):
-        _set(directions[f], mixtures[f, 0], cross[f, 0])
-        for c in range(1, cross.shape[1]):
-            _add(directions[f], mixtures[f, c], cross[f, c])
-        spent[f] = _orthonormalise(directions[f], basis[f], a) <= SPENT
-        any_spent |= spent[f]
-    return any_spent
+def _scramble(vector: Array, seed: int) -> None:
+    """A start that no structure in the data can cancel."""
+    for j in range(len(vector)):
+        vector[j] = np.sin((seed + 0.6180339887498949) * (j + 1.0) * (j + 1.0))
+
+
+@kernel
+def _choose(direction: Array, cross: Array, basis: Array, a: int) -> bool:
+    """The unit direction of greatest covariance; or False and an arbitrary one, if Y is spent."""
+    _set(direction, 1.0, cross[0])
+    if len(cross) > 1:
+        mixture = _dominant_mixture(cross)
+        _set(direction, mixture[0], cross[0])
+        for c in range(1, len(cross)):
+            _add(direction, mixture[c], cross[c])
+    if _orthonormalise(direction, basis, a) > SPENT:
+        return True
+    _scramble(direction, a)
+    _orthonormalise(direction, basis, a)
+    return False
+
+
+@kernel
+def _redirect(direction: Array, image: Array, basis: Array, a: int) -> None:
+    """Y is explained, but X is not: go on along an image, in which X is sure to vary."""
+    _set(direction, 1.0, image)
+    _rescale(direction[None])
+    _orthonormalise(direction, basis, a)
+
+
+@kernel
+def _dominant_mixture(cross: Array) -> Array:
+    """The leading left singular vector, by the power method. Whenever its steps have cost as much
+    as squaring the matrix would, that is done, so that a narrow gap costs only its logarithm."""
+    m = len(cross)
+    power, square, mixture, image = np.empty((m, m)), np.empty((m, m)), np.empty(m), np.empty(m)
+    _set_products(power, cross)
+    _scramble(mixture, m)
+    for _ in range(64):
+        for _ in range(max(2, m // 2)):
+            for c in range(m):
+                image[c] = _dot(power[c], mixture)
+            length, change = np.sqrt(_dot(image, image)) + 1e-300, 0.0
+            for c in range(m):
+                change = max(change, abs(image[c] / length - mixture[c]))
+                mixture[c] = image[c] / length
+            if change < 1e-15:
+                return mixture
+        _set_products(square, power)
+        power, square = square, power
+    return mixture
+
+
+@kernel
+def _set_products(products: Array, rows: Array) -> None:
+    """`rows @ rows.T`, up to a factor."""
+    for i in range(len(rows)):
+        for j in range(i + 1):
+            products[i, j] = products[j, i] = _dot(rows[i], rows[j])
+    _rescale(products)
 
 
 @kernel
 def _absorb(
-    weights: Array,
-    x_loadings: Array,
+    factors: Array,
     y_loadings: Array,
-    ranks: Array,
-    basis: Array,
     cross: Array,
-    directions: Array,
-    images: Array,
+    direction: Array,
+    image: Array,
     noise: Array,
     a: int,
-) -> None:
-    """Record component a, and deflate the cross-products by its loading."""
-    for f in range(len(cross)):
-        direction, axis = directions[f], basis[f, a]
-        squares, floor = _dot(direction, images[f]), 0.0
-        for j in range(len(noise)):
-            floor += noise[j] * direction[j] * direction[j]
-        if ranks[f] < a or not squares > floor:
-            continue
-        ranks[f] += 1
-        largest = 0.0
-        for c in range(cross.shape[1]):
-            y_loadings[f, a, c] = loading = _dot(cross[f, c], direction)
-            if abs(loading) > abs(largest) * (1 + 1e-11):
-                largest = loading
-        factor = squares**-0.5 if largest >= 0 else -(squares**-0.5)
-        _set(weights[f, a], factor, direction)
-        _set(x_loadings[f, a], factor, images[f])
-        _set(axis, factor, images[f])
-        _orthonormalise(axis, basis[f], a)
-        for c in range(cross.shape[1]):
-            y_loadings[f, a, c] *= factor
-            _add(cross[f, c], -_dot(cross[f, c], axis), axis)
-
-
-def _dominant_mixtures(cross: Array) -> Array:
-    """For each problem, the unit mixture of responses that has the greatest covariance with X."""
-    if cross.shape[1] <= cross.shape[2]:
-        return np.ascontiguousarray(np.linalg.eigh(cross @ cross.mT)[1][:, :, -1])
-    mixtures = (cross @ np.linalg.eigh(cross.mT @ cross)[1][:, :, -1:])[:, :, 0]
-    lengths = np.linalg.norm(mixtures, axis=1, keepdims=True)
-    return mixtures / np.where(lengths > 0, lengths, 1.0)
+    unit: float,
+) -> bool:
+    """Record component a, and deflate the cross-products by its loading. False if it is noise."""
+    squares, floor, largest = _dot(direction, image), 0.0, 0.0
+    for j in range(len(noise)):
+        floor += noise[j] * direction[j] * direction[j]
+    if not squares > floor:
+        return False
+    for c in range(len(cross)):
+        y_loadings[a, c] = loading = _dot(cross[c], direction)
+        if abs(loading) > abs(largest) * (1 + 1e-11):
+            largest = loading
+    factor, axis = (1.0 if largest >= 0 else -1.0) / np.sqrt(squares), factors[BASIS, a]
+    _set(factors[WEIGHTS, a], factor, direction)
+    _set(factors[LOADINGS, a], factor, image)
+    _set(axis, factor, image)
+    _orthonormalise(axis, factors[BASIS], a)
+    for c in range(len(cross)):
+        y_loadings[a, c] *= factor * unit
+        _add(cross[c], -_dot(cross[c], axis), axis)
+    return True

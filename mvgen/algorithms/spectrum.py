@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import Array, too_large
 from mvgen.algorithms.lanczos import leading_eigenpairs
 from mvgen.algorithms.moments import Moments
-from mvgen.algorithms.rows import Source, accurate_root
+from mvgen.algorithms.rows import Source, accurate_root, row_products
 
 GRAM_REACH = 1e-6  # an eigenvalue this far below the first still has ten correct digits
+THREADED_ORDER = 64  # from here BLAS starts its threads, which gain nothing until PARTIAL_ORDER
 PARTIAL_ORDER = 600  # below this, all the eigenvalues cost little more than a few
 
 
@@ -60,7 +62,7 @@ def tall_spectrum(
 
 def wide_spectrum(centred: Array, keep: Keep, dof: int) -> Spectrum:
     """Through the n x n products of the rows."""
-    spectrum = eigen_spectrum(centred @ centred.T, keep, dof)
+    spectrum = eigen_spectrum(row_products(centred), keep, dof)
     if not _within_reach(spectrum, dof):
         return _svd_spectrum(centred, keep, dof)
     axes = spectrum.axes.T @ centred
@@ -78,12 +80,15 @@ def eigen_spectrum(gram: Array, keep: Keep, dof: int) -> Spectrum:
             shares, axes = pairs
             rest -= (axes * shares) @ axes.T
             return Spectrum(shares * total, axes, _power_traces(rest), total)
-    squares, axes = np.linalg.eigh(gram)
+    with serial_blas(THREADED_ORDER <= order < PARTIAL_ORDER):
+        squares, axes = np.linalg.eigh(gram)
     return cut_spectrum(np.maximum(squares[::-1][:dof], 0), axes[:, ::-1], keep)
 
 
 def _power_traces(matrix: Array) -> Array:
-    return np.array([matrix.trace(), np.vdot(matrix, matrix), np.vdot(matrix.T @ matrix, matrix)])
+    return np.array(
+        [matrix.trace(), np.vdot(matrix, matrix), np.vdot(row_products(matrix.T), matrix)]
+    )
 
 
 def _svd_spectrum(matrix: Array, keep: Keep, dof: int) -> Spectrum:

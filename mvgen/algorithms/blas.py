@@ -1,0 +1,53 @@
+"""Keeping BLAS's threads out of the way of ours."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+
+@cache
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Limit:
+    """The limit holds for the whole process, so the last thread to leave lifts it."""
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.undo = threading.Lock(), 0, ExitStack()
+
+    def after_fork(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+        self.undo.close()
+
+    @contextmanager
+    def __call__(self, wanted: bool = True) -> Iterator[None]:
+        """Run BLAS on the calling thread alone.
+
+        After even a tiny threaded call its workers spin for tens of milliseconds, on the cores
+        that the next pass over the data needs.
+        """
+        if not wanted:
+            yield
+            return
+        with self.lock:
+            if not self.users:
+                self.undo.enter_context(_controller().limit(limits=1))
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if not self.users:
+                    self.undo.close()
+
+
+serial_blas = _Limit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.after_fork)

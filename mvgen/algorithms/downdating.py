@@ -1,0 +1,207 @@
+"""Cross-validation in which a fold's X'X is that of all the rows, less the products of its own.
+
+PLS gives the same answers on any rotation of X. Wide data are therefore first written in as many
+coordinates as they have rows; and for many folds, on their principal axes, where X'X is diagonal
+and a fold costs only as much as its test rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mvgen.algorithms.blas import serial_blas
+from mvgen.algorithms.checks import Array
+from mvgen.algorithms.components import Method, fit_components
+from mvgen.algorithms.partitions import Fold
+from mvgen.algorithms.regression import GRAM_NOISE, centre_columns, rounding_noise
+from mvgen.algorithms.rows import Rows, row_products
+from mvgen.algorithms.simpls import LOADINGS, NO_MATRIX, NO_VECTOR, WEIGHTS, kernel, run
+from mvgen.algorithms.spectrum import PARTIAL_ORDER, Keep
+from mvgen.algorithms.threads import map_threads, split_evenly
+
+LEAST_PIVOT = 1e-8  # of the largest squared length among the rows
+TASK_FLOPS = 4e6
+
+
+class Coordinates(NamedTuple):
+    """Centred rows, with X'X as a matrix or as a diagonal, and the noise in each column."""
+
+    X: Array
+    matrix: Array
+    diagonal: Array
+    noise: Array
+
+
+def downdated_errors(
+    errors: Array, rows: Rows, folds: list[Fold], intercept: bool, n_jobs: int | None
+) -> list[Fold]:
+    """Add the errors of those folds for which this pays and is accurate, and return the others."""
+    (n, p), k = rows.X.shape, errors.shape[1] - 1
+    order = min(n, p)
+    # Rough costs in nanoseconds.
+    refitting = 0.1 * (k + 10) * n * p + 1.5e5
+    products = (0.007 * order + 1) * n * p + 1e5
+    rotating = 0.12 * order**3 + 50 * order**2 + 0.02 * n * order**2 + 3e5
+    multiplying = 0.08 * k * order**2
+    if len(folds) * refitting < products + min(rotating, len(folds) * multiplying):
+        return folds
+    with serial_blas(rows.large and order < 2 * PARTIAL_ORDER):
+        Y = _centred(np.asarray(rows.Y), intercept)[0]
+        shrunk = _in_row_space(rows, intercept) if n < p else rows.X
+        source = rows if shrunk is None else Rows(shrunk)
+        if shrunk is not None and len(folds) * multiplying < rotating:
+            folds = _add_folds(errors, _as_given(source, intercept), Y, folds, intercept, n_jobs)
+        if len(folds) * refitting > rotating:
+            folds = _add_folds(errors, _rotated(source, intercept), Y, folds, intercept, n_jobs)
+    return folds
+
+
+def _centred(matrix: Array, intercept: bool) -> tuple[Array, Array, Array]:
+    matrix = np.array(matrix, np.float64, order="C")
+    mean, squares = np.zeros((2, matrix.shape[1]))
+    centre_columns(matrix, intercept, mean, squares)
+    return matrix, mean, squares
+
+
+def _in_row_space(rows: Rows, intercept: bool) -> Array | None:
+    """Short rows at the same distances from each other; None if they are nearly dependent."""
+    X = rows.X
+    products = row_products(np.subtract(X[1:], X[0], dtype=float) if intercept else X.astype(float))
+    try:
+        root = np.linalg.cholesky(products)
+    except np.linalg.LinAlgError:
+        return None
+    rounding = rows.precision**2 * np.square(X[0], dtype=float).sum()
+    if root.diagonal().min() ** 2 <= LEAST_PIVOT * products.diagonal().max() + rounding:
+        return None
+    return np.vstack([np.zeros(len(root)), root]) if intercept else root
+
+
+def _as_given(rows: Rows, intercept: bool) -> Coordinates:
+    X, mean, squares = _centred(rows.X, intercept)
+    noise = rounding_noise(squares, mean, len(X), rows.precision) + GRAM_NOISE * squares
+    return Coordinates(X, row_products(X.T), NO_VECTOR, noise)
+
+
+def _rotated(rows: Rows, intercept: bool) -> Coordinates:
+    fit = fit_components(rows.X, Method(centered=intercept), Keep())[0]
+    squares, shares = fit.latent * fit.dof, fit.coeff**2
+    noise = rounding_noise(shares @ squares, fit.mean, len(rows), rows.precision) @ shares
+    real = squares > noise
+    X = _centred(rows.project(fit.mean, fit.coeff[:, real]).scores, intercept)[0]
+    return Coordinates(X, NO_MATRIX, squares[real], (noise + GRAM_NOISE * squares)[real])
+
+
+def _add_folds(
+    errors: Array,
+    coordinates: Coordinates,
+    Y: Array,
+    folds: list[Fold],
+    intercept: bool,
+    n_jobs: int | None,
+) -> list[Fold]:
+    X, matrix, diagonal, noise = coordinates
+    if not (k := min(errors.shape[1] - 1, X.shape[1])):
+        return folds
+    tests, sizes = np.concatenate([fold.test for fold in folds]), [len(fold.test) for fold in folds]
+    bounds, done = np.cumsum([0, *sizes]), np.zeros(len(folds), np.bool_)
+    cross, y_squares = Y.T @ X, np.einsum("ij,ij->j", Y, Y)
+
+    def some(part: slice) -> Array:
+        sums = np.zeros((2, k + 1))
+        ends = bounds[part.start : part.stop + 1]
+        whole = matrix, diagonal, noise, cross, y_squares
+        _run_folds(sums, done[part], X, Y, tests, ends, whole, bool(intercept))
+        return sums
+
+    flops = k * (len(folds) * (matrix.size + 4 * k * X.shape[1]) + 4 * len(tests) * X.shape[1])
+    parts = split_evenly(len(folds), min(32, int(flops / TASK_FLOPS)))
+    errors[:, : k + 1] += np.sum(map_threads(some, parts, n_jobs), axis=0)
+    if done.any():
+        errors[:, k + 1 :] = np.nan
+    return [fold for fold, finished in zip(folds, done, strict=True) if not finished]
+
+
+@kernel
+def _run_folds(
+    errors: Array,
+    done: Array,
+    X: Array,
+    Y: Array,
+    tests: Array,
+    bounds: Array,
+    whole: tuple[Array, Array, Array, Array, Array],
+    intercept: bool,
+) -> None:
+    """A fold is left undone if its test rows hold so nearly all of some variation, in X or in Y,
+    that subtracting them leaves only rounding."""
+    matrix, diagonal, noise, all_cross, y_squares = whole
+    (m, p), k = all_cross.shape, errors.shape[1] - 1
+    factors, y_loadings, cross = np.empty((3, k, p)), np.empty((k, m)), np.empty((m, p))
+    for f in range(len(done)):
+        test = tests[bounds[f] : bounds[f + 1]]
+        lost_x, lost_y = _lost_rows(X, test, intercept), _lost_rows(Y, test, intercept)
+        clear = True
+        for c in range(m):
+            left = y_squares[c]
+            for j in range(p):
+                cross[c, j] = all_cross[c, j]
+            for i in range(len(lost_x)):
+                left -= lost_y[i, c] * lost_y[i, c]
+                for j in range(p):
+                    cross[c, j] -= lost_y[i, c] * lost_x[i, j]
+            clear &= left >= GRAM_NOISE * y_squares[c]
+        if clear and run(factors, y_loadings, cross, (matrix, diagonal, lost_x, -1.0), noise) == k:
+            test_x, test_y = (
+                _about_training_mean(lost_x, len(X)),
+                _about_training_mean(lost_y, len(X)),
+            )
+            add_errors(errors, test_x, test_y, factors[WEIGHTS], factors[LOADINGS], y_loadings)
+            done[f] = True
+
+
+@kernel
+def _lost_rows(X: Array, test: Array, intercept: bool) -> Array:
+    """The test rows, and last the row whose product moves the rest to their own mean."""
+    size, p = len(test), X.shape[1]
+    lost, share = np.empty((size + 1, p)), -1 / np.sqrt(len(X) - size) if intercept else 0.0
+    for j in range(p):
+        lost[size, j] = 0.0
+    for i in range(size):
+        for j in range(p):
+            lost[i, j] = cell = X[test[i], j]
+            lost[size, j] += share * cell
+    return lost
+
+
+@kernel
+def _about_training_mean(lost: Array, n: int) -> Array:
+    size = len(lost) - 1
+    share = 1 / np.sqrt(n - size)
+    for i in range(size):
+        for j in range(lost.shape[1]):
+            lost[i, j] -= share * lost[size, j]
+    return lost[:size]
+
+
+@kernel
+def add_errors(
+    errors: Array, X: Array, Y: Array, weights: Array, x_loadings: Array, y_loadings: Array
+) -> None:
+    """Take one component after another out of centred test rows, in place."""
+    k = len(weights)
+    for i in range(len(X)):
+        score = 0.0
+        for a in range(k + 1):
+            last, following = max(a - 1, 0), min(a, k - 1)
+            x_squares = y_squares = next_score = 0.0
+            for j in range(X.shape[1]):
+                X[i, j] = left = X[i, j] - score * x_loadings[last, j]
+                x_squares += left * left
+                next_score += left * weights[following, j]
+            for c in range(Y.shape[1]):
+                Y[i, c] = left = Y[i, c] - score * y_loadings[last, c]
+                y_squares += left * left
+            errors[0, a] += x_squares
+            errors[1, a] += y_squares
+            score = next_score
