@@ -1,0 +1,79 @@
+"""generate, compile and verify: the stages, joined."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from mvgen.compiler.options import Options
+from mvgen.emit.code import Code, compiled
+from mvgen.emit.text import default_name
+from mvgen.emit.wrapper import Library
+from mvgen.files import StrPath
+from mvgen.io.convert import convert
+
+if TYPE_CHECKING:
+    from mvgen.run.report import Report
+
+
+def generate(
+    model: Any,
+    folder: StrPath,
+    name: str | None = None,
+    *,
+    dtype: Any = "float32",
+    target: str = "portable",
+    sample: Any = None,
+    updatable: bool = False,
+    arduino: bool = False,
+    input_range: tuple[ArrayLike, ArrayLike] | None = None,
+    input_scale: ArrayLike | None = None,
+    input_offset: ArrayLike | None = None,
+) -> Code:
+    """Write a fitted model as NAME.c and NAME.h, with a wrapper, an example and the model file.
+
+    `model` is a pipeline, a step, or anything that `convert` takes; `sample` supplies typical
+    rows for a model that came without any. `name` defaults to the folder's.
+    """
+    options = Options.named(
+        dtype,
+        target,
+        updatable=updatable,
+        input_range=input_range,
+        input_scale=input_scale,
+        input_offset=input_offset,
+    )
+    folder = Path(folder)
+    name = default_name(folder.resolve().name) if name is None else name
+    return Code.write(convert(model, sample=sample), folder, name, options, arduino)
+
+
+def compile(model: Any, *, dtype: Any = "float32", sample: Any = None) -> Library:
+    """The model as machine code for this computer, with the model's own methods.
+
+    What is built is kept in $MVGEN_CACHE, by default ~/.cache/mvgen, and may be deleted at will.
+    """
+    root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    cache = Path(os.environ.get("MVGEN_CACHE") or Path(root, "mvgen"))
+    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return compiled(convert(model, sample=sample), Options.named(dtype, "native"), cache)
+
+
+def verify(
+    code: Code | StrPath,
+    X: Any = None,
+    *,
+    on: str = "host",
+    tolerance: float | None = None,
+    toolchain: str | None = None,
+) -> "Report":
+    """Build the files that are on disk, run them, and compare every function with Python.
+
+    The rows are X, or the model's probes, and always some edge rows. `on` is "host" or a chip.
+    `tolerance` replaces the default for values, as a share of their spread.
+    """
+    from mvgen.run.verification import verify_code
+
+    code = code if isinstance(code, Code) else Code.open(code)
+    return verify_code(code, X, on, tolerance, toolchain)

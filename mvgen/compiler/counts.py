@@ -1,0 +1,125 @@
+"""Integer values with their meaning, and the arithmetic of moving between formats."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mvgen.compiler.intervals import bound
+from mvgen.compiler.operations import Constant, Gather, Rescale
+from mvgen.compiler.options import Options
+from mvgen.compiler.program import Node, Scaling
+from mvgen.errors import InputError
+from mvgen.model.profile import Profile
+
+WIDE = 2.0**29  # the largest count of an intermediate value, so that sums of two still fit
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(Scaling):
+    """An integer node, and the real values that it stands for."""
+
+    node: Node
+
+    @classmethod
+    def of(cls, node: Node, scale: ArrayLike, offset: ArrayLike = 0.0) -> "Counts":
+        return cls(np.broadcast_to(scale, node.size), np.broadcast_to(offset, node.size), node)
+
+    @property
+    def swing(self) -> NDArray:
+        """How far from its offset each real value can be."""
+        return np.abs(self.scale) * bound(self.node)
+
+    @property
+    def reach(self) -> NDArray:
+        """How far from zero each real value can be."""
+        return self.swing + np.abs(self.offset)
+
+    @property
+    def is_uniform(self) -> bool:
+        return bool(np.ptp(self.scale) == 0 and np.ptp(self.offset) == 0 and self.scale[0] > 0)
+
+    def gathered(self, columns: NDArray, label: str) -> "Counts":
+        return Counts(
+            self.scale[columns], self.offset[columns], Gather((self.node,), label, columns)
+        )
+
+    def converted(
+        self, scale: ArrayLike, offset: ArrayLike = 0.0, limit: int | None = None
+    ) -> "Counts":
+        """The same real values in another format."""
+        wanted = Counts.of(self.node, scale, offset)
+        factor, addend = self.scale / wanted.scale, wanted.to_counts(self.offset)
+        if limit is None and (factor == 1).all() and not addend.any():
+            return wanted
+        shift = min(bits_to_spare(factor, 2**30), bits_to_spare(addend, 2**61), 62)
+        label = self.node.label
+        sources = [self.node, constant(f"{label}_factor", factor * 2.0**shift, np.int32)]
+        if addend.any():
+            sources.append(constant(f"{label}_addend", addend * 2.0**shift, np.int64))
+        return Counts.of(Rescale(tuple(sources), f"{label}_rescaled", shift, limit), scale, offset)
+
+    def on_one_scale(self, largest: float = WIDE) -> "Counts":
+        """With no offset, and one scale for all elements."""
+        if self.is_uniform and not self.offset.any() and bound(self.node).max() <= largest + 2:
+            return self
+        return self.converted(power_of_two(self.reach.max() / largest))
+
+
+def constant(label: str, values: ArrayLike, dtype: type) -> Constant:
+    """Rounded. A table of equal values shrinks to one, which serves every element."""
+    rounded = np.atleast_1d(np.rint(values))
+    return Constant((), label, (rounded[:1] if np.ptp(rounded) == 0 else rounded).astype(dtype))
+
+
+def power_of_two(at_least: ArrayLike) -> NDArray:
+    return 2.0 ** np.ceil(np.log2(np.maximum(at_least, 1e-290)))
+
+
+def bits_to_spare(values: ArrayLike, limit: float) -> int:
+    """How often the values can be doubled and stay within the limit; negative if they exceed it."""
+    return -int(np.log2(power_of_two(np.abs(values).max() / limit)))
+
+
+def diffused(weights: NDArray) -> NDArray:
+    """Rounded, each error carried into the next: on a smooth spectrum the errors then cancel."""
+    return np.diff(np.rint(np.cumsum(weights, axis=-1)), axis=-1, prepend=0)
+
+
+def input_scaling(profile: Profile, options: Options, headroom: float, shared: NDArray) -> Scaling:
+    """What the 16-bit inputs stand for. The `shared` columns get one scale and offset."""
+    size = len(profile.mean)
+    if options.input_scale is not None:
+        if options.input_range is not None:
+            raise InputError("give input_range or input_scale, not both")
+        scale = _per_input(options.input_scale, size, "input_scale")
+        if not (scale > 0).all():
+            raise InputError("input_scale must be positive")
+        offset = 0.0 if options.input_offset is None else options.input_offset
+        return Scaling(scale, _per_input(offset, size, "input_offset"))
+    if options.input_offset is not None:
+        raise InputError("input_offset needs input_scale")
+
+    low, high = profile.low.copy(), profile.high.copy()
+    if options.input_range is not None:
+        if np.ndim(options.input_range[0]) > 1 or len(options.input_range) != 2:
+            raise InputError("input_range must be (low, high)")
+        low, high = (_per_input(end, size, "input_range") for end in options.input_range)
+        if not (low < high).all():
+            raise InputError("input_range must be (low, high), with low below high")
+        headroom = 1
+    if len(shared):
+        low[shared], high[shared] = low[shared].min(), high[shared].max()
+    # A column that never varied in training is given room to vary by its own size.
+    width = np.where(high > low, high - low, np.maximum(np.abs(high), 1))
+    return Scaling(width * headroom / 65534, (low + high) / 2)
+
+
+def _per_input(values: ArrayLike, size: int, option: str) -> NDArray:
+    try:
+        numbers = np.broadcast_to(np.asarray(values, float), size).copy()
+    except (TypeError, ValueError):
+        raise InputError(f"{option} takes one number, or one for each of {size} inputs") from None
+    if not np.isfinite(numbers).all():
+        raise InputError(f"{option} must be finite")
+    return numbers

@@ -1,0 +1,267 @@
+"""The integer pass: the same program in 16-bit inputs, 32-bit values and exact 64-bit sums.
+
+Sums are exact, so every target gives the same bits however it groups them. Formats are chosen to
+hold the worst input, except where that would cost needed digits: there a value saturates, and the
+function says so.
+"""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvgen.compiler.counts import (
+    WIDE,
+    Counts,
+    bits_to_spare,
+    constant,
+    diffused,
+    input_scaling,
+    power_of_two,
+)
+from mvgen.compiler.intervals import bound, prove_no_overflow
+from mvgen.compiler.matrices import Diagonal, Filter
+from mvgen.compiler.operations import (
+    INT32_LIMIT,
+    Alarm,
+    ArgMax,
+    Constant,
+    Elementwise,
+    Gather,
+    Input,
+    IntegerRowScale,
+    Linear,
+    Normalised,
+    Rescale,
+    RowScale,
+    SumSquares,
+    Trees,
+)
+from mvgen.compiler.options import Options
+from mvgen.compiler.products import rounded_product
+from mvgen.compiler.program import Function, Node, Output, Program
+from mvgen.errors import InputError
+from mvgen.model.channelwise import Absorbance
+from mvgen.model.pipeline import Pipeline
+from mvgen.model.spectral import Normalize
+
+# Inputs may span this many training ranges. Plant faults go far beyond normal operation.
+_HEADROOM, _MONITORING_HEADROOM = 1.5, 16
+_WEAKEST_ROW = 1 / 64  # of the weakest probe; below it, the gain of SNV or MSC saturates
+_COUNTS_PER_LIMIT = 2**15  # T² and Q then saturate at 65,536 times their limits or more
+
+
+def to_integers(program: Program, model: Pipeline, options: Options) -> Program:
+    _require_integer_forms(model)
+    try:
+        result = _Quantiser(program, model, options).quantised()
+        prove_no_overflow(result)
+    except OverflowError as error:
+        raise InputError(
+            f"{model.describe()} has no integer form: {error} spans too many orders of "
+            'magnitude; narrow input_range, or use dtype "float32"'
+        ) from None
+    return result
+
+
+def _require_integer_forms(model: Pipeline) -> None:
+    lacking = [step.describe() for step in model.steps if isinstance(step, Absorbance | Normalize)]
+    if model.missing == "project":
+        lacking.append('missing="project"')
+    if lacking:
+        raise InputError(f'{lacking[0]} has no integer form; use dtype "float32"')
+
+
+class _Quantiser:
+    """`precise` asks for 32-bit weights: a decision or a residual magnifies their errors."""
+
+    def __init__(self, program: Program, model: Pipeline, options: Options) -> None:
+        self.program, self.tolerance = program, options.format.value_tolerance
+        self.counts, self.row_scale = cache(self._counts), cache(self._row_scale)
+        self.statistic = cache(self._statistic)
+
+        headroom = _HEADROOM if "predict" in program.functions else _MONITORING_HEADROOM
+        shared = _columns_scaled_together(program)
+        if len(shared):
+            headroom = _HEADROOM
+        scaling = input_scaling(model.profile_, options, headroom, shared)
+        rows = np.clip(np.rint(scaling.to_counts(program.input.probes)), -32768, 32767)
+        node = Input((), "x", rows.astype(np.int16), scaling.to_counts(program.input.typical))
+        self.input = Counts(scaling.scale, scaling.offset, node)
+
+    def quantised(self) -> Program:
+        functions = {name: self.function(f) for name, f in self.program.functions.items()}
+        return Program(self.input.node, functions, self.input)
+
+    def function(self, function: Function) -> Function:
+        outputs: list[Output] = []
+        for output in function.outputs:
+            node, counts = output.node, None
+            if isinstance(node, Alarm):
+                node = self.alarm(node, outputs)
+            elif output.yardstick is None:
+                node = self.counts(node, True).node
+            elif function.name in ("diagnose", "contributions"):
+                counts = self.statistic(node, output.yardstick[0])
+            else:
+                counts = _without_offset(self.counts(node, False))
+            node = node if counts is None else counts.node
+            outputs.append(replace(output, node=node, scaling=counts))
+        return Function(function.name, tuple(outputs))
+
+    def alarm(self, node: Alarm, statistics: list[Output]) -> Node:
+        scales = [output.scaling.scale[0] for output in statistics if output.scaling]
+        limits = np.minimum(np.floor(node.sources[2].probes[0] / scales), INT32_LIMIT)
+        table = Constant((), "limits", limits.astype(np.int32))
+        return node.reading(*(output.node for output in statistics), table)
+
+    def _statistic(self, node: Node, limit: float) -> Counts:
+        """T², Q or their contributions, with a resolution to suit the limit."""
+        step = power_of_two(limit / _COUNTS_PER_LIMIT / 2)
+        if isinstance(node, Constant):
+            return Counts.of(replace(node, values=node.values.astype(np.int32)), step)
+        if isinstance(node, SumSquares):
+            # A term that reaches this clamp makes the sum saturate, which is then reported.
+            fine, clamp = power_of_two(np.sqrt(step) / 2**7), int(2**31 / np.sqrt(node.source.size))
+            terms = self.counts(node.source, True).converted(fine, limit=clamp)
+            shift = bits_to_spare(fine**2, step)
+            return Counts.of(SumSquares((terms.node,), node.label, shift), fine**2 * 2.0**shift)
+        factors = {source: self.counts(source, True).on_one_scale() for source in node.sources}
+        left, right = (factors[source] for source in node.sources)
+        unit = left.scale[0] * right.scale[0]
+        shift = int(np.clip(bits_to_spare(unit, step / 16), 1, 62))
+        product = Rescale((left.node, right.node), node.label, shift, INT32_LIMIT, reports=True)
+        return Counts.of(product, unit * 2.0**shift)
+
+    def _counts(self, node: Node, precise: bool) -> Counts:
+        match node:
+            case Input():
+                return self.input
+            case Gather():
+                return self.counts(node.source, precise).gathered(node.columns, node.label)
+            case Linear(matrix=Diagonal(weights=weights)):
+                source = self.counts(node.source, precise)
+                scale = source.scale * (1 if weights is None else weights)
+                return Counts(scale, node.at(source.offset), source.node)
+            case Linear(matrix=Filter()):
+                return _filtered(node, self.counts(node.source, True))
+            case Linear(sources=(Normalised() as row,)) if not node.elementwise:
+                return self.product_then_gain(node, row, precise)
+            case Linear():
+                source = self.counts(node.source, True)
+                product = rounded_product(
+                    node, source.node, source.scale, source.offset, self.tolerance, precise
+                )
+                return Counts.of(product.node(node.label), product.scale)
+            case Elementwise(function="multiply"):
+                source, factor = self.counts(node.source, precise), node.sources[1].probes[0]
+                return Counts(source.scale * factor, source.offset * factor, source.node)
+            case Elementwise():
+                return _combined(node, *(self.counts(source, True) for source in node.sources))
+            case Normalised():
+                return self.normalised(node)
+            case ArgMax():
+                return Counts.of(
+                    node.reading(self.counts(node.source, True).on_one_scale().node), 1
+                )
+            case Trees():
+                return _trees(node, self.counts(node.source, True))
+        raise TypeError(f"{node.op} was not refused, yet has no integer form")
+
+    def _row_scale(self, node: RowScale) -> tuple[Node, IntegerRowScale, float]:
+        """The row's counts, their scale, and the real result of (n * count - sum) * gain = 1."""
+        row = self.counts(node.source, True)
+        size = node.source.size
+        if not (row.is_uniform and bound(row.node).max() * size <= WIDE):
+            row = row.on_one_scale(WIDE / size)
+        if node.weights is None:
+            scale, unit = IntegerRowScale((row.node,), node.label, 0), (size * node.factor) ** -0.5
+        else:
+            step = float(np.abs(node.weights).max()) / 32766
+            weights = diffused(node.weights / step).astype(np.int16)
+            shift = max(1, -bits_to_spare(np.abs(weights) @ bound(row.node), 2**30))
+            scale = IntegerRowScale((row.node,), node.label, 0, weights, shift)
+            # The rounded weights, not the exact ones, must give a typical row its true slope.
+            typical = row.to_counts(node.source.typical)
+            unit = (typical @ weights) / (typical @ node.weights) / (size * 2.0**shift)
+        weakest = max(np.abs(scale.divisors(row.node.probes)).min() * _WEAKEST_ROW, 1)
+        exponent = 30 + int(np.log2(weakest))
+        return row.node, replace(scale, exponent=exponent), unit / 2.0**exponent
+
+    def normalised(self, node: Normalised) -> Counts:
+        row, scale, unit = self.row_scale(node.scale)
+        minus_sum, gain = (Gather((scale,), "part", np.array([i])) for i in range(2))
+        twice = Constant((), "twice_n", np.array([2 * row.size], np.int32))
+        doubled = Elementwise((minus_sum, minus_sum), "minus_twice_sum", "add")
+        centred = Rescale((row, twice, doubled), f"{node.label}_centred", 1)
+        # Under SNV, no element can exceed the row's length.
+        reach = 2 * np.linalg.norm(node.probes, axis=1).max()
+        shift = max(1, -bits_to_spare(reach / unit, WIDE))
+        result = Rescale((centred, gain), node.label, shift, int(WIDE), reports=True)
+        return Counts.of(result, unit * 2.0**shift)
+
+    def product_then_gain(self, node: Linear, normalised: Normalised, precise: bool) -> Counts:
+        """A dense map of a normalised row, with the gain applied to its few results instead.
+
+        The weights sum to zero, so the row's mean drops out too, and 16-bit counts go straight in.
+        """
+        row, scale, unit = self.row_scale(normalised.scale)
+        gain = Gather((scale,), "gain", np.array([1]))
+        typical_gain = float(np.median(np.abs(gain.probes)))
+        per_count = unit * row.size * typical_gain
+        product = rounded_product(node, row, per_count, 0.0, self.tolerance, precise)
+        raw = product.node(f"{node.label}_raw", biased=False)
+        addend = product.bias / 2.0**product.shift * typical_gain
+        shift = max(-bits_to_spare(4 * typical_gain, 1), -bits_to_spare(addend, WIDE / 2), 1)
+        sources = raw, gain, constant(f"{node.label}_bias", addend, np.int64)
+        result = Rescale(sources, node.label, shift, int(WIDE), reports=True)
+        return Counts.of(result, product.scale / typical_gain * 2.0**shift)
+
+
+def _columns_scaled_together(program: Program) -> NDArray:
+    """The inputs that reach SNV or MSC as they are. One format lets it work on raw counts."""
+    for node in program.nodes:
+        if isinstance(node, RowScale):
+            if isinstance(node.source, Input):
+                return np.arange(node.source.size)
+            if isinstance(node.source, Gather) and isinstance(node.source.source, Input):
+                return node.source.columns
+    return np.empty(0, int)
+
+
+def _filtered(node: Linear, source: Counts) -> Counts:
+    if np.ptp(source.scale):
+        source = source.converted(power_of_two(source.swing.max() / WIDE), source.offset)
+    taps = node.matrix.weights * source.scale[0]
+    gain = np.abs(taps).sum(axis=1).max()
+    unit = power_of_two(gain / 2.0**30)
+    shift = max(1, -bits_to_spare(gain / unit * bound(source.node), WIDE))
+    window = Filter(np.rint(taps / unit).astype(np.int32))
+    result = Linear((source.node,), node.label, window, shift=shift, steps=node.steps)
+    return Counts.of(result, unit * 2.0**shift, node.at(source.offset))
+
+
+def _combined(node: Elementwise, left: Counts, right: Counts) -> Counts:
+    scale = power_of_two(np.maximum(left.swing, right.swing) / (WIDE / 2))
+    terms = (term.converted(scale, term.offset).node for term in (left, right))
+    return Counts.of(node.reading(*terms), scale, node.evaluate(left.offset, right.offset))
+
+
+def _trees(node: Trees, source: Counts) -> Counts:
+    if not (source.scale > 0).all():
+        source = source.on_one_scale()
+    forest = node.forest.with_integer_cuts(source.scale, source.offset, source.node.dtype)
+    scale = np.array(1.0)
+    if forest.values is not None:
+        scale = power_of_two(len(forest.roots) * np.abs(forest.values).max(axis=0) / WIDE)
+        scale = scale.max() if forest.values.min() >= 0 and forest.values.max() <= 1 else scale
+        forest = replace(forest, values=np.rint(forest.values / scale).astype(np.int32))
+    return Counts.of(Trees((source.node,), node.label, forest), scale)
+
+
+def _without_offset(counts: Counts) -> Counts:
+    """An output is a 32-bit count times a positive scale."""
+    if counts.node.dtype == np.int32 and not counts.offset.any() and (counts.scale > 0).all():
+        return counts
+    return counts.converted(power_of_two(counts.reach / WIDE))

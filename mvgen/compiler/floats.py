@@ -1,0 +1,117 @@
+"""The floating-point pass: round every table, and centre only where accuracy needs it."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvgen.compiler.matrices import Dense, Diagonal
+from mvgen.compiler.operations import (
+    Constant,
+    Elementwise,
+    GapSolve,
+    Input,
+    Linear,
+    RowScale,
+    Trees,
+)
+from mvgen.compiler.options import Options
+from mvgen.compiler.program import Node, Program, in_order
+from mvgen.errors import InputError
+
+# A product skips centring only if its rounding error stays this many times below the tolerance.
+_MARGIN = 30
+
+
+def to_floats(program: Program, options: Options) -> Program:
+    return program.rewrite(_Rounding(program, options).rounded)
+
+
+class _Rounding:
+    def __init__(self, program: Program, options: Options) -> None:
+        self.options = options
+        self.dtype = options.format.input
+        self.centred: dict[tuple[Node, int], tuple[Node, NDArray]] = {}
+        # What feeds a decision or a residual gets every digit that can be had.
+        results = {o.node for f in program.functions.values() for o in f.outputs}
+        feeding = {s for n in in_order(results) for s in n.sources}
+        self.final = {n.matrix for n in results - feeding if isinstance(n, Linear)}
+
+    def rounded(self, node: Node) -> Node:
+        match node:
+            case Input():
+                return replace(node, rows=self.cast(node.rows, node))
+            case Constant():
+                return replace(node, values=self.cast(node.values, node))
+            case Linear():
+                return self.linear(node)
+            case GapSolve():
+                return replace(node, loadings=self.cast(node.loadings, node))
+            case RowScale():
+                # Below this, squares lose digits to underflow.
+                floor = max(node.floor, 1e3 * float(np.finfo(self.dtype).tiny) ** 0.5)
+                weights = None if node.weights is None else self.cast(node.weights, node)
+                return replace(node, floor=floor, weights=weights)
+            case Trees():
+                forest = node.forest.with_float_cuts(self.dtype)
+                if forest.values is not None:
+                    forest = replace(forest, values=self.cast(forest.values, node))
+                return replace(node, forest=forest)
+        return node
+
+    def cast(self, values: NDArray, node: Node) -> NDArray:
+        with np.errstate(over="ignore"):
+            rounded = values.astype(self.dtype)
+        if (np.isfinite(values) & ~np.isfinite(rounded)).any():
+            raise InputError(
+                f"the numbers for {node.label!r} reach {np.abs(values).max():.3g}, beyond "
+                f'{self.dtype}; use dtype "float64", or other units'
+            )
+        return np.clip(rounded, np.finfo(self.dtype).min, np.finfo(self.dtype).max)
+
+    def linear(self, node: Linear) -> Node:
+        source, bias = node.source, node.bias
+        if node.centre is not None:
+            centre = np.zeros(source.size)
+            if self.options.updatable or not self.is_accurate_uncentred(node):
+                source, centre = self.centre(source, node.centre)
+            # What rounding took from the centre goes into the bias, which is small.
+            bias = node.at(centre)
+        if bias is not None:
+            bias = self.cast(bias, node) if bias.any() or self.options.updatable else None
+
+        if not isinstance(node.matrix, Diagonal):
+            matrix = replace(node.matrix, weights=self.cast(node.matrix.weights, node))
+            return replace(node, sources=(source,), matrix=matrix, centre=None, bias=bias)
+        if node.matrix.weights is not None:
+            scale = Constant((), f"{node.label}_scale", self.cast(node.matrix.weights, node))
+            source = Elementwise((source, scale), node.label, "multiply")
+        if bias is not None:
+            offset = Constant((), f"{node.label}_bias", bias)
+            source = Elementwise((source, offset), node.label, "add")
+        return source
+
+    def centre(self, source: Node, centre: NDArray) -> tuple[Node, NDArray]:
+        """The centred source, which all its readers share, and the centre as rounded."""
+        key = source, id(centre)  # by identity: equal values must not shape updatable code
+        if key not in self.centred:
+            table = Constant((), f"{source.label}_centre", self.cast(centre, source))
+            centred = Elementwise((source, table), f"{source.label}_centred", "subtract")
+            self.centred[key] = centred, table.values.astype(float)
+        return self.centred[key]
+
+    def is_accurate_uncentred(self, node: Linear) -> bool:
+        """Estimates the rounding error of plain running sums on the probe rows."""
+        rows = node.source.probes.astype(float)
+        if node.centre is None or (np.abs(node.centre) <= rows.std(axis=0) / 100).all():
+            return True
+        if node.matrix not in self.final or not isinstance(node.matrix, Dense):
+            return False
+        bias = node.at(np.zeros(node.source.size))
+        for weights, start in zip(node.matrix.weights, bias, strict=True):
+            sums = np.cumsum(rows * weights, axis=1)
+            roundings = np.sqrt((np.square(sums) + np.square(rows * weights)).sum(axis=1))
+            error = np.finfo(self.dtype).eps / 4 * (roundings.max() + abs(start))
+            if error * _MARGIN > self.options.format.value_tolerance * sums[:, -1].std():
+                return False
+        return True

@@ -1,0 +1,65 @@
+"""The compiler from end to end: a fitted pipeline in, a plan for its C out."""
+
+from dataclasses import dataclass, replace
+
+from mvgen.compiler.fixed import to_integers
+from mvgen.compiler.floats import to_floats
+from mvgen.compiler.fold import fold
+from mvgen.compiler.guards import drop_implied_guards
+from mvgen.compiler.lowering import lower
+from mvgen.compiler.operations import GapSolve, Input
+from mvgen.compiler.options import Options
+from mvgen.compiler.program import Function, Node, Program, in_order
+from mvgen.compiler.storage import stored_nodes
+from mvgen.model.pipeline import Pipeline
+from mvgen.model.tree import TreeModel
+
+_BLOCK_ROWS = 16
+_BLOCK_BYTES = 32768  # a block's arrays should stay in the first-level cache
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: Pipeline
+    options: Options
+    program: Program
+    stored: set[Node]
+
+    def schedule(self, function: Function) -> list[Node]:
+        """The stored nodes in the order of computing, each guard as early as it can come."""
+        nodes = [node for node in in_order(function.roots) if node not in function.guards]
+        for guard in function.guards:
+            nodes.insert(nodes.index(guard.source) + 1, guard)
+        return [node for node in nodes if node in self.stored and not isinstance(node, Input)]
+
+    def scratch(self, function: Function) -> list[Node]:
+        """The arrays that the function keeps on the stack."""
+        results = [output.node for output in function.outputs]
+        return [node for node in self.schedule(function) if node.size and node not in results]
+
+    def scratch_bytes(self, function: Function) -> int:
+        arrays = sum(node.size * node.dtype.itemsize for node in self.scratch(function))
+        solves = (node for node in self.schedule(function) if isinstance(node, GapSolve))
+        return arrays + sum(n.size * (n.size - 1) // 2 * n.dtype.itemsize for n in solves)
+
+    def block_rows(self, function: Function) -> int:
+        """How many rows a batch takes through each operation together."""
+        if not self.options.target.vector_bytes:
+            return 1
+        fitting = _BLOCK_BYTES // max(self.scratch_bytes(function), 1)
+        return _BLOCK_ROWS if fitting >= _BLOCK_ROWS else 8 if fitting >= 1 else 1
+
+
+def plan(model: Pipeline, options: Options) -> Plan:
+    last = model.steps[-1]
+    if options.updatable and options.tree_capacity is None and isinstance(last, TreeModel):
+        # Room for a refitted tree of at least twice the size.
+        splits = max(int((last.nodes_.feature >= 0).sum()), 16)
+        options = replace(options, tree_capacity=1 << (2 * splits - 1).bit_length())
+
+    program = fold(lower(model, options))
+    if options.format.is_fixed:
+        program = to_integers(program, model, options)
+    else:
+        program = to_floats(drop_implied_guards(program, options.updatable), options)
+    return Plan(model, options, program, stored_nodes(program, options))

@@ -1,0 +1,118 @@
+"""The storage pass: which values get an array, and which are computed where they are read.
+
+A row's worth of floats can be all the RAM that a chip has, so in `predict` and `transform` a
+preprocessed row exists only one element at a time.
+"""
+
+from collections import Counter
+from math import ceil
+
+from mvgen.compiler.loops import dense_loop, tree_form
+from mvgen.compiler.matrices import Dense, Filter
+from mvgen.compiler.operations import (
+    Constant,
+    Elementwise,
+    Filled,
+    Gather,
+    Linear,
+    Normalised,
+    Trees,
+)
+from mvgen.compiler.options import Options
+from mvgen.compiler.program import Node, Program, in_order
+
+_PREDICTION_BUFFER_BYTES = 512
+_CHEAP = 2  # operations for an element, up to which loading it is no quicker
+_DEAR = 400  # operations for all readings of an element, from which it is stored whatever its size
+
+
+def stored_nodes(program: Program, options: Options) -> set[Node]:
+    stored = {node for node in program.nodes if not node.elementwise or node.has_status}
+    stored |= {output.node for f in program.functions.values() for output in f.outputs}
+    if options.target.vector_bytes:
+        return stored | _stored_for_vectors(program, options)
+
+    lean = in_order(
+        root
+        for name, function in program.functions.items()
+        if name not in ("diagnose", "contributions")
+        for root in function.roots
+    )
+    spare = {True: min(_PREDICTION_BUFFER_BYTES, options.target.buffer_bytes)}
+    spare[False] = options.target.buffer_bytes
+    readings = _readings(program, options)
+    for node in program.nodes:
+        work, size = _work(node, stored), node.size * node.dtype.itemsize
+        if node in stored or readings[node] <= 1 or work < _CHEAP:
+            continue
+        if size <= spare[node in lean]:
+            spare[node in lean] -= size
+            stored.add(node)
+        elif work * readings[node] >= _DEAR:
+            stored.add(node)
+    return stored
+
+
+def _readings(program: Program, options: Options) -> Counter[Node]:
+    """How often each element of a node is read, in the function that reads it most."""
+    most: Counter[Node] = Counter()
+    for function in program.functions.values():
+        readings: Counter[Node] = Counter()
+        for node in in_order(function.roots):
+            for source in node.sources:
+                readings[source] += _passes(node, options)
+        most |= readings
+    return most
+
+
+def _passes(node: Node, options: Options) -> int:
+    match node:
+        case Linear(matrix=Filter(width=width)):
+            return width
+        case Linear() if node.elementwise:
+            return node.size
+        case Linear():
+            return ceil(node.size / dense_loop(node, options).sums)
+        case Trees():
+            return 1 if tree_form(node, options) == "branches" else 2 * len(node.forest.roots)
+    return 1
+
+
+def _work(node: Node, stored: set[Node]) -> int:
+    """About how many operations one element takes."""
+    if node in stored or isinstance(node, Constant):
+        return 0
+    work = sum(_work(source, stored) for source in node.sources)
+    match node:
+        case Gather():
+            return work
+        case Linear(matrix=matrix) if matrix.weights is not None:
+            return matrix.weights.shape[1] * (work + 1)
+        case Elementwise(function="log10"):
+            return work + 20
+        case Normalised() | Filled():
+            return work + 2
+    return work + 1
+
+
+def _stored_for_vectors(program: Program, options: Options) -> set[Node]:
+    """On a computer the stack is no worry, so all is stored that a vector cannot compute at once."""
+    stored = {node for node in program.nodes if not _is_plain_arithmetic(node)}
+    for node in program.nodes:
+        scans_once = not isinstance(node, Linear | Trees) or (
+            isinstance(node, Linear)
+            and isinstance(node.matrix, Dense)
+            and not dense_loop(node, options).across_outputs
+        )
+        if not scans_once:
+            stored.add(node.source)
+    return stored
+
+
+def _is_plain_arithmetic(node: Node) -> bool:
+    match node:
+        case Gather():
+            return node.is_contiguous
+        case Elementwise():
+            return node.function != "log10"
+    return isinstance(node, Constant | Normalised)

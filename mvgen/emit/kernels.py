@@ -1,0 +1,252 @@
+"""The static functions and tables of a source file. Templates see this as `c`."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mvgen.compiler import loops
+from mvgen.compiler.operations import (
+    Constant,
+    Elementwise,
+    Gather,
+    Guard,
+    Input,
+    Linear,
+    Normalised,
+    Rescale,
+    Trees,
+)
+from mvgen.compiler.plan import Plan
+from mvgen.compiler.program import Node
+from mvgen.emit.tables import Names, Table, narrowest
+from mvgen.emit.templating import render
+from mvgen.emit.text import Index, c_type, literal
+
+_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*"}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a sweep, as the loop's body sees it."""
+
+    slot: int  # its place among the steps that are written out together
+    number: Index
+    first: Index  # its first element
+    overlaps: bool = False
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    reads: list[Node]
+    takes_params: bool
+
+
+class Kernels:
+    """Renders each function and table when it is first asked for, so that none goes unused."""
+
+    def __init__(self, plan: Plan, prefix: str) -> None:
+        self.plan, self.options, self.prefix = plan, plan.options, prefix
+        self.definitions: list[str] = []
+        self.vector_lanes: set[int] = set()
+        self._kernels: dict[tuple[Node, str], Kernel] = {}
+        self._tables: dict[Hashable, Table] = {}
+        self._arrays, self._globals = Names(), Names()
+        self.loops = {
+            name: partial(getattr(loops, name), options=plan.options)
+            for name in ("dense_loop", "pair_lanes", "sweep_over", "tree_form")
+        } | {"partial_sums": loops.partial_sums}
+
+    @property
+    def tables(self) -> list[Table]:
+        return list(self._tables.values())
+
+    def name(self, node: Node) -> str:
+        return self._arrays.of(
+            node, f"{node.label}_is_usable" if isinstance(node, Guard) else node.label
+        )
+
+    def table(self, node: Node, suffix: str, values: NDArray, *, fitted: bool = True) -> Table:
+        """`fitted` tables change with a refit, so updatable code takes them as parameters."""
+        is_parameter = fitted and self.options.updatable
+        key = (node, suffix) if is_parameter else (values.shape, values.dtype, values.tobytes())
+        if key not in self._tables:
+            name = self._globals.of(key, f"{node.label}_{suffix}".rstrip("_"))
+            in_flash = self.options.target.reads_flash and not is_parameter
+            self._tables[key] = Table(name, values, is_parameter, in_flash)
+        return self._tables[key]
+
+    def indices(self, node: Node, suffix: str, values: NDArray, count: int) -> Table:
+        return self.table(node, suffix, narrowest(values, count), fitted=isinstance(node, Trees))
+
+    def number(self, value: float) -> str:
+        """A literal that depends on the model's shape alone."""
+        return literal(self.options.format.output.type(value))
+
+    def fitted_number(self, node: Node, suffix: str, value: ArrayLike) -> str:
+        values = np.array([value], node.dtype)
+        return (
+            self.table(node, suffix, values).at(0) if self.options.updatable else literal(values[0])
+        )
+
+    def sum_type(self, node: Node, lanes: int = 1) -> str:
+        if node.is_integer:
+            return "int64_t"
+        return "real_t" if lanes == 1 else self.vector(lanes)
+
+    def vector(self, lanes: int) -> str:
+        self.vector_lanes.add(lanes)
+        return f"vector{lanes}"
+
+    def load(self, table: Table, *indices: object, lanes: int = 1) -> str:
+        return table.at(*indices) if lanes == 1 else self._loaded(table.place(*indices), lanes)
+
+    def _loaded(self, place: str, lanes: int) -> str:
+        return place if lanes == 1 else f"{self.vector(lanes).upper()}({place})"
+
+    def looped_steps(self, sweep: loops.Sweep) -> list[Step]:
+        numbers = [Index("j", slot) for slot in range(sweep.unroll)]
+        return [Step(slot, number, number * sweep.lanes) for slot, number in enumerate(numbers)]
+
+    def last_steps(self, sweep: loops.Sweep) -> list[Step]:
+        steps = []
+        for slot, number in enumerate(range(sweep.looped_steps, sweep.steps)):
+            first = min(number * sweep.lanes, sweep.size - sweep.lanes)
+            steps.append(
+                Step(slot, Index("", number), Index("", first), number >= sweep.whole_steps)
+            )
+        return steps
+
+    def fresh_lanes(self, node: Node, sweep: loops.Sweep) -> Table:
+        """1 for the lanes of an overlapping last step that no earlier step has met."""
+        mask = sweep.in_steps(np.ones(sweep.size, node.source.dtype))[-1]
+        return self.table(node, "last_lanes", mask, fitted=False)
+
+    def at(self, node: Node, index: Index, lanes: int = 1) -> str:
+        """An element as an operand; or with `lanes`, that many from there on."""
+        text = self.bare(node, index, lanes)
+        is_compound = isinstance(node, Normalised | Elementwise) or (
+            isinstance(node, Gather) and isinstance(node.source, Normalised | Elementwise)
+        )
+        is_compound &= not self.is_array(node) and not text.startswith("logarithm(")
+        return f"({text})" if is_compound else text
+
+    def bare(self, node: Node, index: Index, lanes: int = 1) -> str:
+        """An element as a whole expression. A node of one element has it at every index."""
+        if node.size == 1:
+            index, lanes = Index(), 1
+        if self.is_array(node):
+            return self._loaded(f"{self.name(node)}[{index}]", lanes)
+        return self.computed(node, index, lanes)
+
+    def is_array(self, node: Node) -> bool:
+        return node in self.plan.stored
+
+    def computed(self, node: Node, index: Index, lanes: int = 1) -> str:
+        """An element, worked out from the node's sources."""
+        match node:
+            case Constant(values=values):
+                if node.size == 1 and not self.options.updatable:
+                    return literal(values[0])
+                return self.load(self.table(node, "", values), index, lanes=lanes)
+            case Gather(columns=columns):
+                if node.is_contiguous:
+                    return self.bare(node.source, index + int(columns[0]), lanes)
+                table = self.indices(node, "columns", columns, node.source.size)
+                return self.bare(node.source, Index(table.at(index)))
+            case Elementwise(function="log10"):
+                return f"logarithm({self.bare(node.source, index)})"
+            case Elementwise():
+                operands = (self.at(source, index, lanes) for source in node.sources)
+                return f" {_OPERATORS[node.function]} ".join(operands)
+            case Normalised():
+                element, scale = self.at(node.source, index, lanes), self.name(node.scale)
+                centred = f"({element} - {scale}[0])" if node.scale.centres else element
+                return f"{centred} * {scale}[1]"
+            case Rescale():
+                a, b, *c = (self.at(source, index) for source in node.sources)
+                wide = f"({self.widened(a)} * {b}) + {c[0]}" if c else f"{self.widened(a)} * {b}"
+                return self.narrowed(wide, node.shift, node.limit)
+        return self.call(node, "element", index if index.variable else f"{index}u")
+
+    @property
+    def add_pair(self) -> str:
+        return "add_pair_dual" if self.options.target.has_dual_multiply else "add_pair"
+
+    def take_params(self, nodes: list[Node]) -> bool:
+        return any(self._kernel(node, "row", 1).takes_params for node in nodes)
+
+    def widened(self, operand: str) -> str:
+        return f"(int64_t){operand}"
+
+    def narrowed(self, wide: str, shift: int, limit: int | None = None) -> str:
+        shifted = f"shifted({wide}, {shift}u)"
+        return f"(int32_t){shifted}" if limit is None else f"clamped({shifted}, {limit})"
+
+    def has_block_form(self, node: Node) -> bool:
+        """Whether the operation gains from taking the rows of a batch together."""
+        if isinstance(node, Linear) and node.op == "dense":
+            return loops.dense_loop(node, self.options).across_outputs
+        if isinstance(node, Trees):
+            return loops.tree_form(node, self.options) == "table"
+        return isinstance(node, Guard) and self.is_array(node.source)
+
+    def call(self, node: Node, form: str, last: object, arrays: Any = None, rows: int = 1) -> str:
+        """A call of the node's kernel for an "element", a "row", or a "block" of rows.
+
+        `last` is the element's index or the array to fill, and `arrays` gives the others' places.
+        """
+        kernel = self._kernel(node, form, rows)
+        arguments = [*["params"] * kernel.takes_params, *map(arrays or self.name, kernel.reads)]
+        if not isinstance(node, Guard):
+            arguments.append(str(last))
+        return f"{kernel.name}({', '.join(arguments)})"
+
+    def _kernel(self, node: Node, form: str, rows: int) -> Kernel:
+        key = node, f"{form} {rows}"
+        if key not in self._kernels:
+            name = self.name(node)
+            wish = {"element": f"{name}_at", "row": f"compute_{name}", "block": f"{name}_block"}[
+                form
+            ]
+            name = self._globals.of(
+                key, name if isinstance(node, Guard) and form == "row" else wish
+            )
+            context = {"c": self, "node": node, "rows": rows, "PREFIX": self.prefix.upper()}
+            text = render(f"kernels/{self._template(node, form)}.c", **context, **self.loops)
+            comment, _, body = text.partition("*/\n")
+            kernel = Kernel(name, self.arrays_read_by(node), bool(re.search(r"\bparams\b", body)))
+            context |= {"kernel": kernel, "form": form, "comment": f"{comment}*/", "body": body}
+            self.definitions.append(render("kernel.c", **context))
+            self._kernels[key] = kernel
+        return self._kernels[key]
+
+    def _template(self, node: Node, form: str) -> str:
+        if form == "element":
+            return f"{node.op}_element"
+        if node.op == "dense" and self.options.target.vector_bytes:
+            return "dense_across" if self.has_block_form(node) else "dense"
+        if form == "block":
+            return f"{node.op}_block"
+        if node.op == "filter" and self.options.target.vector_bytes:
+            return "filter_vector"
+        if isinstance(node, Trees):
+            return f"trees_{loops.tree_form(node, self.options)}"
+        return "store" if node.elementwise else node.op
+
+    def arrays_read_by(self, node: Node) -> list[Node]:
+        """The arrays that a node's kernel reads, itself or through nodes that have none."""
+        found: dict[Node, None] = {}
+        for source in node.sources:
+            found |= dict.fromkeys(
+                [source] if self.is_array(source) else self.arrays_read_by(source)
+            )
+        return sorted(found, key=lambda array: not isinstance(array, Input))
+
+    def declaration(self, node: Node) -> str:
+        return f"{c_type(node.dtype)} {self.name(node)}"

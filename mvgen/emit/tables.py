@@ -1,0 +1,107 @@
+"""A model's numbers: constant arrays, or the members of a parameter block."""
+
+import struct
+import zlib
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvgen.emit.text import c_type
+
+_FLASH_READERS = {1: "pgm_read_byte", 2: "pgm_read_word", 4: "pgm_read_dword"}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    values: NDArray
+    is_parameter: bool
+    in_flash: bool
+
+    @property
+    def type(self) -> str:
+        return c_type(self.values.dtype)
+
+    @property
+    def declarator(self) -> str:
+        return self.name + "".join(f"[{size}]" for size in self.values.shape)
+
+    def place(self, *indices: object) -> str:
+        """An element or a row, to take the address of."""
+        return "params->" * self.is_parameter + self.name + "".join(f"[{i}]" for i in indices)
+
+    def at(self, *indices: object) -> str:
+        """An element's value."""
+        place, dtype = self.place(*indices), self.values.dtype
+        if not self.in_flash:
+            return place
+        if dtype.kind == "f":
+            return f"pgm_read_float(&{place})"
+        if dtype.itemsize == 8:
+            return f"read_int64(&{place})"
+        return (
+            f"({self.type})" * (dtype.kind == "i") + f"{_FLASH_READERS[dtype.itemsize]}(&{place})"
+        )
+
+
+class Names:
+    """Hands out identifiers, each once."""
+
+    def __init__(self, *reserved: str) -> None:
+        self._taken = set(reserved)
+        self._given: dict[Hashable, str] = {}
+
+    def of(self, owner: Hashable, wish: str) -> str:
+        if owner not in self._given:
+            name, number = wish, 1
+            while name in self._taken:
+                number += 1
+                name = f"{wish}_{number}"
+            self._taken.add(name)
+            self._given[owner] = name
+        return self._given[owner]
+
+
+@dataclass(frozen=True)
+class ParameterBlock:
+    """Little-endian: layout id, CRC-32 of the rest, then the tables with the widest type first.
+
+    That order, and padding at the end, leave no compiler a gap to fill in its own way.
+    """
+
+    tables: list[Table]
+    layout: int
+
+    @classmethod
+    def of(cls, tables: list[Table], structure: object) -> "ParameterBlock":
+        tables = sorted(tables, key=lambda table: -table.values.itemsize)
+        shapes = [(table.declarator, table.values.dtype.name) for table in tables]
+        return cls(tables, zlib.crc32(ascii([shapes, structure]).encode()))
+
+    @property
+    def padding(self) -> int:
+        return -sum(table.values.nbytes for table in self.tables) % 8
+
+    @property
+    def payload(self) -> bytes:
+        arrays = (t.values.astype(t.values.dtype.newbyteorder("<")) for t in self.tables)
+        return b"".join(array.tobytes() for array in arrays) + bytes(self.padding)
+
+    @property
+    def crc(self) -> int:
+        return zlib.crc32(self.payload)
+
+    def offset_of(self, name: str) -> int | None:
+        sizes = accumulate((table.values.nbytes for table in self.tables), initial=8)
+        return dict(zip((table.name for table in self.tables), sizes, strict=False)).get(name)
+
+    def to_bytes(self) -> bytes:
+        return struct.pack("<II", self.layout, self.crc) + self.payload
+
+
+def narrowest(indices: NDArray, count: int) -> NDArray:
+    """In the smallest unsigned type that can tell `count` things apart."""
+    return indices.astype(np.min_scalar_type(max(count - 1, 0)))

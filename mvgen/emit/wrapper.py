@@ -1,0 +1,328 @@
+"""Builds generated C and calls it through cffi.
+
+Each generated NAME.py holds a copy of this module, so it imports nothing from mvgen.
+"""
+
+import hashlib
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import _cffi_backend
+import cffi
+import numpy as np
+
+SATURATED = 2
+BLANKS = {"class_index": -1, "outlier": 1}  # what a refused row gets where NaN will not do
+_CONVERTED_BYTES = 1 << 18  # rows of another type or layout are converted this much at a time
+
+
+class BuildError(RuntimeError):
+    """There is no C compiler, or it failed."""
+
+
+class CompileError(BuildError):
+    """The compiler ran, and rejected the code."""
+
+
+class Diagnosis(NamedTuple):
+    t2: Any
+    q: Any
+    t2_limit: float
+    q_limit: float
+    outlier: Any
+
+
+class Contributions(NamedTuple):
+    t2: Any
+    q: Any
+
+
+def find_compiler() -> list[str]:
+    """$CC, else the system's compiler, else ziglang's."""
+    if command := shlex.split(os.environ.get("CC", ""), posix=os.name == "posix"):
+        if shutil.which(command[0]) is None:
+            raise BuildError(f"CC is set to {command[0]!r}, but there is no such C compiler")
+        return command
+    for name in ("cc", "gcc", "clang"):
+        if shutil.which(name):
+            return [name]
+    if importlib.util.find_spec("ziglang"):
+        return [sys.executable, "-P", "-m", "ziglang", "cc"]
+    raise BuildError(
+        "no C compiler was found: run `pip install ziglang`, install GCC or Clang, or set CC"
+    )
+
+
+def build(source: Path, folder: Path, native: bool) -> Path:
+    """A shared library, named after all that goes into it: dlopen never reloads a known path."""
+    arch = "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
+    command = [*find_compiler(), "-shared", "-fPIC", *(["-O3", arch] if native else ["-O2"])]
+    key = hashlib.sha256(repr([command, platform.node(), platform.machine()]).encode())
+    key.update(source.read_bytes() + source.with_suffix(".h").read_bytes())
+    library = folder / f"{key.hexdigest()[:32]}{'.dll' if os.name == 'nt' else '.so'}"
+    if not library.exists():
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            draft = Path(scratch, library.name)
+            arguments = [*command, str(source.absolute()), "-o", str(draft)]
+            done = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
+            if done.returncode or not draft.exists():
+                complaint = "\n".join(done.stderr.splitlines()[:20])
+                raise CompileError(f"{command[0]} could not compile {source.name}:\n{complaint}")
+            draft.replace(library)
+    return library
+
+
+class Library:
+    """A compiled model: predict, predict_proba, transform, diagnose and contributions, as it has.
+
+    They take an array, a data frame or one row, in real units. A row without an answer gives NaN,
+    or the label None. `run` also gives each row's status.
+    """
+
+    def __init__(self, interface: dict[str, Any], source: Path, cache: Path | None = None) -> None:
+        self.interface = interface
+        self.functions = tuple(interface["functions"])
+        self.classes_ = None if interface["classes"] is None else np.array(interface["classes"])
+        self._dtype = np.dtype(interface["input_type"])
+        self._block: tuple[Any, ...] = ()
+        self._ffi = cffi.FFI()
+        self._ffi.cdef(self._declarations())
+        with tempfile.TemporaryDirectory(prefix="mvgen-", ignore_cleanup_errors=True) as scratch:
+            path = build(source, cache or Path(scratch), interface["target"] == "native")
+            self._library = self._ffi.dlopen(str(path))
+        self._bind()
+
+    def _declarations(self) -> str:
+        name = self.interface["name"]
+        lines = [
+            f"int {name}_selftest(void);",
+            f"const char *{name}_class_name(int32_t);",
+            f"int {name}_params_check(char *);",
+        ]
+        for function in self.functions:
+            results = ", ".join(["char *"] * len(result_types(self.interface, function)))
+            for suffix, params in (("", ""), ("_with", "char *, ")):
+                lines.append(f"int {name}_{function}{suffix}({params}char *, {results});")
+                batch = f"{params}char *, size_t, {results}, char *"
+                lines.append(f"int {name}_{function}_batch{suffix}({batch});")
+        return "\n".join(lines)
+
+    def _symbol(self, function: str) -> Any:
+        return getattr(self._library, f"{self.interface['name']}_{function}")
+
+    def _bind(self) -> None:
+        for function in self.functions:
+            setattr(self, function, self._method(function))
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"this model has no {name}")
+
+    def selftest(self) -> int:
+        """0 if the code gives the answers that were stored in it."""
+        return self._symbol("selftest")()
+
+    def class_name(self, index: int) -> str | None:
+        text = self._symbol("class_name")(index)
+        return self._ffi.string(text).decode(errors="replace") if text else None
+
+    def params_check(self, block: bytes) -> int:
+        """0 if the parameter block is whole and made for this code, and otherwise negative."""
+        if self.interface["params"] is None:
+            raise ValueError("this code takes no parameters: generate it with updatable=True")
+        if len(block) != self.interface["params"]["bytes"]:
+            return -4
+        return self._symbol("params_check")(self._aligned(block))
+
+    def with_params(self, block: bytes) -> "Library":
+        """The same code, answering from another parameter block."""
+        if self.params_check(block) != 0:
+            raise ValueError("the parameter block is corrupt, or was made for another layout")
+        twin = object.__new__(Library)
+        vars(twin).update(vars(self), _block=(self._aligned(block),))
+        if (offset := self.interface["params"]["limits_offset"]) is not None:
+            limits = np.frombuffer(block, self._dtype, 2, offset)
+            twin.interface = self.interface | {"limits": limits.tolist()}
+        twin._bind()
+        return twin
+
+    def _aligned(self, block: bytes) -> Any:
+        return self._ffi.from_buffer(np.frombuffer(block, np.uint64).copy())
+
+    def run_raw(self, function: str, rows: np.ndarray, batch: bool = True) -> tuple[Any, list[Any]]:
+        """Statuses and outputs just as C gives them, for rows of its own input type."""
+        if rows.dtype != self._dtype or rows.shape[1:] != (self.interface["n_inputs"],):
+            raise ValueError(f"run_raw takes {self._dtype} rows of {self.interface['n_inputs']}")
+        status, results = self._allocate(function, len(rows))
+        rows, buffer = np.require(rows, requirements="CA"), self._ffi.from_buffer
+        if batch:
+            self._run_batch(function, rows, results, status)
+        else:
+            call = self._symbol(function + "_with" * len(self._block))
+            for i, row in enumerate(rows):
+                places = (buffer(result[i : i + 1]) for result in results)
+                status[i] = call(*self._block, buffer(row), *places)
+        return status, split_results(results)
+
+    def _allocate(self, function: str, n_rows: int) -> tuple[Any, list[Any]]:
+        return np.empty(n_rows, np.int8), [
+            np.empty(n_rows, t) for t in result_types(self.interface, function)
+        ]
+
+    def _run_batch(self, function: str, rows: Any, results: list[Any], status: Any) -> int:
+        call, buffer = (
+            self._symbol(f"{function}_batch" + "_with" * len(self._block)),
+            self._ffi.from_buffer,
+        )
+        return call(*self._block, buffer(rows), len(rows), *map(buffer, results), buffer(status))
+
+    def run(self, function: str, X: Any) -> tuple[Any, list[Any]]:
+        """Each row's status, and a matrix in real units for each of the function's outputs."""
+        return self._run(function, self._matrix(X)[0])
+
+    def _run(self, function: str, X: np.ndarray) -> tuple[Any, list[Any]]:
+        status, results = self._allocate(function, len(X))
+        is_fixed = self.interface["input_scale"] is not None
+        if X.dtype == self._dtype and X.flags.c_contiguous and X.flags.aligned and not is_fixed:
+            self._run_batch(function, X, results, status)
+            return status, split_results(results)
+        count = max(16, _CONVERTED_BYTES // (X.shape[1] * self._dtype.itemsize) // 16 * 16)
+        for start in range(0, len(X), count):
+            part = slice(start, start + count)
+            rows, own_status = to_inputs(self.interface, X[part])
+            self._run_batch(function, rows, [result[part] for result in results], status[part])
+            if is_fixed:
+                keeps = (own_status == 0) | ((own_status > 0) & (status[part] < 0))
+                status[part] = np.where(keeps, status[part], own_status)
+        if is_fixed:
+            return status, to_real(self.interface, function, status, split_results(results))
+        return status, split_results(results)
+
+    def _matrix(self, X: Any) -> tuple[np.ndarray, bool]:
+        """Rows with the columns in the model's order, and whether X was a single row."""
+        names, width = self.interface["input_names"], self.interface["n_inputs"]
+        labels = getattr(X, "columns", X.index if hasattr(X, "iloc") and width > 1 else None)
+        if names and labels is not None and list(labels) != list(range(width)):
+            found = {str(label): label for label in labels}
+            if lacking := [name for name in names if name not in found]:
+                raise ValueError(f"X lacks the columns {', '.join(map(repr, lacking[:5]))}")
+            X = X[[found[name] for name in names]]
+        rows = np.asarray(X)
+        if rows.dtype.kind not in "fiub":
+            if rows.dtype.kind == "c":
+                raise ValueError("X must hold real numbers, not complex ones")
+            rows = rows.astype(float)
+        single = rows.ndim == 1 and width > 1
+        if rows.ndim == 1:
+            rows = rows[None] if single else rows[:, None]
+        if rows.ndim != 2 or rows.shape[1] != width:
+            raise ValueError(f"X must have {width} columns, but its shape is {np.shape(X)}")
+        return rows, single
+
+    def _method(self, function: str) -> Callable[[Any], Any]:
+        def method(X: Any) -> Any:
+            rows, single = self._matrix(X)
+            status, outputs = self._run(function, rows)
+            if self.interface["input_scale"] is not None and (status == SATURATED).any():
+                message = f"{(status == SATURATED).sum()} rows saturated the integer formats"
+                warnings.warn(f"{message}; run() gives each row's status", stacklevel=2)
+            if function == "predict" and self.classes_ is not None:
+                outputs = [_labels(self.classes_, outputs[0][:, 0], status)]
+            elif function == "diagnose" or (
+                function == "predict" and self.interface["y_is_vector"]
+            ):
+                outputs = [output[:, 0] for output in outputs]
+            if single:
+                outputs = [output[0] for output in outputs]
+            if function == "diagnose":
+                limits = [np.inf if x is None else x for x in self.interface["limits"]]
+                return Diagnosis(outputs[0], outputs[1], limits[0], limits[1], outputs[2] != 0)
+            return Contributions(*outputs) if function == "contributions" else outputs[0]
+
+        is_plain = self._dtype.kind == "f" and not self._block and self.interface["n_inputs"] > 1
+        if is_plain and function in ("predict", "predict_proba", "transform"):
+            return self._with_shortcut(function, method)
+        return method
+
+    def _with_shortcut(self, function: str, method: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """For one row, the call itself is most of the time, so all else is looked up beforehand."""
+        output = self.interface["functions"][function]["outputs"][0]
+        classes = self.classes_ if function == "predict" else None
+        is_scalar = function == "predict" and self.interface["y_is_vector"]
+        dtype, result_type = self._dtype, np.dtype(output["type"])
+        width, size = self.interface["n_inputs"], output["size"]
+        shapes = {(width,): (size,), (1, width): (1,) if is_scalar else (1, size)}
+        call, empty, ndarray = self._symbol(function), np.empty, np.ndarray
+        buffer, bytes_type = _cffi_backend.from_buffer, self._ffi.typeof("char[]")
+
+        def shortcut(X: Any) -> Any:
+            if type(X) is not ndarray or (shape := shapes.get(X.shape)) is None:
+                return method(X)
+            if X.dtype is not dtype:
+                if X.dtype.kind != "f":
+                    return method(X)
+                X = X.astype(dtype)
+            result = empty(shape, result_type)
+            status = call(X.tobytes(), buffer(bytes_type, result, False))
+            if classes is None:
+                return result[0] if is_scalar and X.ndim == 1 else result
+            if status < 0:
+                return method(X)
+            return classes[result.item()] if X.ndim == 1 else classes[result]
+
+        return shortcut
+
+
+def to_inputs(interface: dict[str, Any], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Real values in the code's input type, and the status that the conversion itself earns."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if interface["input_scale"] is None:
+            return np.array(X, interface["input_type"], order="C"), np.zeros(len(X), np.int8)
+        counts = np.rint((X - np.array(interface["input_offset"])) / interface["input_scale"])
+    rows = np.clip(np.nan_to_num(counts), -32768, 32767)
+    used = interface["inputs_used"] or slice(None)
+    status = np.where((rows != counts)[:, used].any(axis=1), SATURATED, 0)
+    status[~np.isfinite(X[:, used]).all(axis=1)] = -1
+    return rows.astype(np.int16, order="C"), status
+
+
+def to_real(interface: dict[str, Any], function: str, status: Any, outputs: list[Any]) -> list[Any]:
+    """Integer outputs in real units, with NaN, class -1 or an alarm for the refused rows."""
+    results = []
+    for output, values in zip(interface["functions"][function]["outputs"], outputs, strict=True):
+        blank = BLANKS.get(output["name"], np.nan)
+        real = values if output["scale"] is None else values * np.array(output["scale"])
+        results.append(np.where(status[:, None] < 0, blank, real))
+    return results
+
+
+def result_types(interface: dict[str, Any], function: str) -> list[np.dtype]:
+    """What one row fills, for each pointer that the C function takes."""
+    outputs = interface["functions"][function]["outputs"]
+    types = [(output["name"], output["type"], (output["size"],)) for output in outputs]
+    if function == "diagnose":
+        return [np.dtype(types, align=True)]
+    return [np.dtype(each[1:]) for each in types]
+
+
+def split_results(results: list[Any]) -> list[Any]:
+    """A matrix for each output, be it a parameter or a member of a struct."""
+    fields = results[0].dtype.names
+    return results if fields is None else [results[0][field] for field in fields]
+
+
+def _labels(classes: np.ndarray, indices: np.ndarray, status: np.ndarray) -> np.ndarray:
+    labels = classes.take(indices)
+    if len(status) and status.min() < 0:
+        labels = labels.astype(object)
+        labels[status < 0] = None
+    return labels

@@ -1,0 +1,107 @@
+"""What a verification found."""
+
+import html
+import textwrap
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    found: str
+    allowed: str
+    ok: bool
+    advice: str = ""  # what to do if it is not ok
+    error: float | None = None  # of values or scores, as a share of their spread
+    label_mismatches: int = 0
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one entry point on a chip, linked alone. Instructions are for a row, and are not cycles."""
+
+    function: str
+    instructions: int
+    most_instructions: int
+    flash_bytes: int
+    ram_bytes: int
+    stack_bytes: int
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """`ok` says whether every check passed. The chip's figures are those of the first function."""
+
+    name: str
+    on: str
+    setting: str
+    checks: list[Check]
+    costs: list[Cost] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return all(check.ok for check in self.checks)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def max_error(self) -> float:
+        """The largest error of any value or score, as a share of its spread."""
+        errors = [check.error for check in self.checks if check.error is not None]
+        return max(errors, default=0.0 if self.ok else float("inf"))
+
+    @property
+    def label_mismatches(self) -> int:
+        return sum(check.label_mismatches for check in self.checks)
+
+    @property
+    def instructions(self) -> int | None:
+        return self.costs[0].instructions if self.costs else None
+
+    @property
+    def flash_bytes(self) -> int | None:
+        return self.costs[0].flash_bytes if self.costs else None
+
+    @property
+    def ram_bytes(self) -> int | None:
+        return self.costs[0].ram_bytes if self.costs else None
+
+    @property
+    def stack_bytes(self) -> int | None:
+        return self.costs[0].stack_bytes if self.costs else None
+
+    def __str__(self) -> str:
+        checks = [("check", "found", "allowed", "")]
+        checks += [(c.subject, c.found, c.allowed, "ok" if c.ok else "FAILED") for c in self.checks]
+        lines = [f"{self.name} on {self.on}: {self.setting}", "", *_aligned(checks, 3)]
+        if self.costs:
+            costs = [("function", "instructions", "at most", "flash", "static RAM", "stack")]
+            for cost in self.costs:
+                name, *figures = vars(cost).values()
+                costs.append((name, *(f"{figure:,}" for figure in figures)))
+            lines += ["", *_aligned(costs, 6)]
+            lines.append("  Instructions are for one row, and are not cycles. Sizes are in bytes.")
+        failures = dict.fromkeys(check.advice for check in self.checks if not check.ok)
+        for text in [*self.notes, *filter(None, failures)]:
+            lines += ["", text if "\n" in text else textwrap.fill(text, 96)]
+        verdict = "Verified: the C gives Python's answers." if self.ok else "Verification FAILED."
+        return "\n".join([*lines, "", verdict])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+
+def _aligned(rows: list, numbers_end: int) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  "
+        + "  ".join(
+            cell.rjust(width) if 0 < i < numbers_end else cell.ljust(width)
+            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]

@@ -1,0 +1,7 @@
+#pragma once
+#include "bits_of.h"
+
+static inline bool is_infinite(real_t value)
+{
+    return (bits_of(value) << 1) == (INFINITY_BITS << 1);
+}
