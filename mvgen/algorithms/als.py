@@ -5,12 +5,19 @@ from functools import partial
 
 import numpy as np
 
+from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import Array, Names, as_finite, column_label, warn
 from mvgen.algorithms.components import Components, Method, components_of, fit_components
 from mvgen.algorithms.em import damped_solve, maximise, pca_start
 from mvgen.algorithms.gaps import observe, zero_filled
 from mvgen.algorithms.iteration import Iteration
-from mvgen.algorithms.posterior import outer_products, posterior_scores, posteriors, unpacked
+from mvgen.algorithms.posterior import (
+    Block,
+    outer_products,
+    posterior_scores,
+    sum_over_blocks,
+    unpacked,
+)
 from mvgen.algorithms.rows import Rows
 from mvgen.algorithms.spectrum import Keep, Spectrum
 from mvgen.errors import InputError
@@ -25,34 +32,28 @@ def fit_als(X: Array, method: Method, keep: Keep, names: Names) -> tuple[Compone
     """The fit, the rows' scores, and what they leave of each column's variance."""
     rows, (n, p) = method.rows_of(X), X.shape
     observed = observe(rows, "X", names)
-    coeff0 = None if method.coeff0 is None else as_finite(method.coeff0, "coeff0", (p, keep.count))
-    k = keep.count if coeff0 is None else coeff0.shape[1]
-    score0 = None if method.score0 is None else as_finite(method.score0, "score0", (n, k))
-    k = k if score0 is None else score0.shape[1]
-    dof = method.dof(n, p, Keep(k))
-    k = k or min(dof, p)
-    scale = method.scale(p, observed.variance, names)
+    coeff0, score0, count = _starts(method, n, p, keep.count)
+    dof = method.dof(n, p, Keep(count))
+    k, scale = count or min(dof, p), method.scale(p, observed.variance, names)
     centre = observed.mean if method.centered else np.zeros(p)
     units = np.ones(p) if scale is None else scale
     Z, weights = (X - centre) * units, np.ones(n) if rows.weights is None else rows.weights
+    plain, gappy = Method(centered=method.centered, weights=rows.weights), observed.cells < X.size
 
-    plain = Method(centered=method.centered, weights=rows.weights)
-    filled = Z if observed.complete.all() else _ppca_filled(Z, k)
-    if observed.complete.all() or k == min(dof, p):
-        method.iteration.report("ALS", 0, True)  # the filled rows' own PCA is the optimum
-    else:
-        problem = _Problem(Z, weights, method.centered)
-        guess = fit_components(filled, plain, Keep(k))[0]
-        loadings = guess.coeff
-        if coeff0 is not None:
-            loadings = coeff0 * units[:, None]
-        elif score0 is not None:
-            loadings = (score0.T * weights @ (filled - guess.mean)).T
-        if (coeff0 is not None or score0 is not None) and np.linalg.matrix_rank(loadings) < k:
-            raise InputError("the columns of coeff0 or score0 must be linearly independent")
-        mean, axes = problem.solve(guess.mean, loadings, method.iteration)
-        filled = _closest_in_model(Z, filled, mean, axes)
-        _warn_of_wild_cells(filled, Z, names)
+    with serial_blas(rows.large):
+        filled = _ppca_filled(Z, k) if gappy else Z
+        if gappy and k < min(dof, p):
+            guess = fit_components(filled, plain, Keep(k))[0]
+            loadings = guess.coeff if coeff0 is None else coeff0 * units[:, None]
+            if coeff0 is None and score0 is not None:
+                loadings = (score0.T * weights @ (filled - guess.mean)).T
+            filled = _closest_in_model(
+                Z, filled, *_alternate(Z, weights, guess.mean, loadings, method)
+            )
+            _warn_of_wild_cells(filled, Z, names)
+        else:
+            method.iteration.report("ALS", 0, True)  # the filled rows' own PCA is the optimum
+
     inner = fit_components(filled, plain, Keep(k))[0]
     spectrum = Spectrum(inner.latent[:k] * dof, inner.coeff, inner.tail, inner.total * dof)
     fit = components_of(spectrum, centre + inner.mean / units, scale, n, dof, weights.sum())
@@ -60,15 +61,29 @@ def fit_als(X: Array, method: Method, keep: Keep, names: Names) -> tuple[Compone
     scores = (filled - inner.mean) @ axes
     residuals, seen = zero_filled(Z - scores @ axes.T, inner.mean)
     variances = weights @ residuals**2 * (n / dof) / seen.sum(axis=0)
-    if not observed.complete.all():
+    if gappy:
         fit = _with_residuals(fit, residuals * np.sqrt(weights)[:, None], seen)
     return fit, scores, variances / units**2
+
+
+def _starts(
+    method: Method, n: int, p: int, k: int | None
+) -> tuple[Array | None, Array | None, int | None]:
+    """coeff0 and score0, and the number of components, which either of them settles."""
+    starts: list[Array | None] = []
+    for name, start, length in ("coeff0", method.coeff0, p), ("score0", method.score0, n):
+        if start is not None:
+            start = as_finite(start, name, (length, k))
+            if np.linalg.matrix_rank(start) < (k := start.shape[1]):
+                raise InputError(f"the columns of {name} must be linearly independent")
+        starts.append(start)
+    return starts[0], starts[1], k
 
 
 def _ppca_filled(Z: Array, k: int) -> Array:
     """The gaps at their expected values. From here ALS stays put where other starts run away."""
     observed = observe(Rows(Z), "X", None)
-    p, counts = Z.shape[1], np.count_nonzero(Z == Z, axis=1)
+    p, counts = Z.shape[1], np.count_nonzero(~np.isnan(Z), axis=1)
     k = min(k, p - 1, MOST_START_COMPONENTS)
     while k and (counts - k).clip(0).sum() <= (p - k) * (k + 1):  # it would fit the noise exactly
         k -= 1
@@ -79,37 +94,38 @@ def _ppca_filled(Z: Array, k: int) -> Array:
     return np.where(np.isnan(Z), model.mean + posterior_scores(Z, *model) @ model.loadings.T, Z)
 
 
-class _Problem:
-    """The rows that have more cells than components. Any model fits the others exactly."""
+def _alternate(
+    Z: Array, weights: Array, mean: Array, loadings: Array, method: Method
+) -> tuple[Array, Array]:
+    """The mean and orthonormal axes of least squared error, from this start."""
+    (p, k), n_cells = loadings.shape, Z.size
+    # Any model fits the other rows exactly, so they would only hold it back.
+    telling = np.count_nonzero(~np.isnan(Z), axis=1) > k
+    unit = float(np.sqrt(np.nanmean(Z**2))) or 1.0
+    Z, weights = Z[telling] / unit, weights[telling] / weights.mean()
 
-    def __init__(self, Z: Array, weights: Array, centered: bool) -> None:
-        self.Z, self.weights, self.centered = Z, weights, centered
+    def sums(block: Block) -> tuple[Array, Array, float]:
+        block.scores[k] = method.centered
+        some, residuals = weights[block.rows], block.residuals
+        products = block.seen.T @ (outer_products(block.scores) * some).T
+        return (
+            products,
+            residuals.T @ (block.scores * some).T,
+            some @ np.vecdot(residuals, residuals),
+        )
 
-    def solve(self, mean: Array, loadings: Array, iteration: Iteration) -> tuple[Array, Array]:
-        p, k = loadings.shape
-        telling = np.count_nonzero(self.Z == self.Z, axis=1) > k
-        unit = float(np.sqrt(np.nanmean(self.Z**2))) or 1.0
-        Z, weights = self.Z[telling] / unit, self.weights[telling] / self.weights.mean()
+    def improve(point: Array) -> tuple[float, Array]:
+        cells = point.reshape(p, k + 1)
+        mean, axes = cells[:, k], _orthonormal(cells[:, :k])
+        products, pull, squares = sum_over_blocks(sums, Z, mean, axes, RIDGE)
+        change = damped_solve(unpacked(products, k + 1), pull)
+        axes, mean = _orthonormal(axes + change[:, :k]), mean + change[:, k]
+        cost = float(np.log(squares / n_cells + 1e-14))
+        return cost, np.column_stack([axes, mean - axes @ (mean @ axes)]).ravel()
 
-        def improve(point: Array) -> tuple[float, Array]:
-            cells = point.reshape(p, k + 1)
-            mean, axes = cells[:, k], _orthonormal(cells[:, :k])
-            products, pull = np.zeros((p, (k + 1) * (k + 2) // 2)), np.zeros((p, k + 1))
-            squares = 0.0
-            for block in posteriors(Z, mean, axes, RIDGE):
-                block.scores[k] = self.centered
-                some = weights[block.rows]
-                products += (outer_products(block.scores) * some @ block.seen).T
-                pull += (block.scores * some @ block.residuals).T
-                squares += some @ np.vecdot(block.residuals, block.residuals)
-            change = damped_solve(unpacked(products, k + 1), pull)
-            axes, mean = _orthonormal(axes + change[:, :k]), mean + change[:, k]
-            cost = np.log(squares / self.Z.size + 1e-14)
-            return float(cost), np.column_stack([axes, mean - axes @ (mean @ axes)]).ravel()
-
-        start = np.column_stack([_orthonormal(loadings), mean / unit]).ravel()
-        cells = iteration.minimise("ALS", improve, start).point.reshape(p, k + 1)
-        return cells[:, k] * unit, cells[:, :k]
+    start = np.column_stack([_orthonormal(loadings), mean / unit]).ravel()
+    cells = method.iteration.minimise("ALS", improve, start).point.reshape(p, k + 1)
+    return cells[:, k] * unit, cells[:, :k]
 
 
 def _orthonormal(columns: Array) -> Array:

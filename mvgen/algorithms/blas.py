@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -25,16 +25,16 @@ class _Limit:
         self.lock, self.users = threading.Lock(), 0
         self.undo.close()
 
-    @contextmanager
-    def __call__(self, wanted: bool = True) -> Iterator[None]:
+    def __call__(self, wanted: bool = True) -> AbstractContextManager[None]:
         """Run BLAS on the calling thread alone.
 
         After even a tiny threaded call its workers spin for tens of milliseconds, on the cores
         that the next pass over the data needs.
         """
-        if not wanted:
-            yield
-            return
+        return self._held() if wanted else nullcontext()
+
+    @contextmanager
+    def _held(self) -> Iterator[None]:
         with self.lock:
             if not self.users:
                 self.undo.enter_context(_controller().limit(limits=1))

@@ -14,6 +14,7 @@ from mvgen.errors import InputError, MvgenWarning
 Array = NDArray[Any]
 Names = tuple[str, ...] | None
 
+_PLAIN = (str, int, np.bool_, type(None))
 EPS = float(np.finfo(np.float64).eps)
 
 
@@ -95,18 +96,22 @@ def too_large(what: str) -> InputError:
 
 
 def require_whole(name: str, value: Any, least: int, most: int | None = None) -> None:
-    whole = isinstance(value, int | Integral) and not isinstance(value, bool)
+    whole = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
     if not whole or value < least or (most is not None and value > most):
         bounds = f"of at least {least}" if most is None else f"from {least} to {most}"
         raise InputError(f"{name} must be a whole number {bounds}, not {value!r:.60}")
 
 
 def require_positive(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, (float, Real))
+        or not 0 < float(value) < np.inf
+    ):
         raise InputError(f"{name} must be a positive number, not {value!r:.60}")
 
 
 def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if not isinstance(value, str | int | np.bool_ | None) or value not in choices:
+    if not isinstance(value, _PLAIN) or value not in choices:
         listed = ", ".join(repr(choice) for choice in choices if choice is not None)
         raise InputError(f"{name} must be one of {listed}, not {value!r:.60}")

@@ -1,10 +1,12 @@
 """Fitting principal components, for the function `pca` and the step `PCA` alike."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import (
     EPS,
     Array,
@@ -20,6 +22,7 @@ from mvgen.algorithms.iteration import DEFAULT_ITERATION, Iteration
 from mvgen.algorithms.moments import Moments
 from mvgen.algorithms.rows import Rows, Source
 from mvgen.algorithms.spectrum import (
+    PARTIAL_ORDER,
     Keep,
     Spectrum,
     cut_spectrum,
@@ -111,7 +114,7 @@ class Components:
     @property
     def rank(self) -> int:
         """The number of variances that are more than rounding."""
-        floor = max(self.dof, len(self.mean)) * np.spacing(self.latent[0])
+        floor = max(self.dof, len(self.mean)) * math.ulp(self.latent[0])
         return int(np.count_nonzero(self.latent > floor))
 
     def cut(self, k: int) -> "Components":
@@ -148,7 +151,14 @@ def fit_components(
     X: Array, method: Method, keep: Keep, names: Names = None
 ) -> tuple[Components, Moments | None]:
     """Every algorithm but ALS. Also gives the summary of the rows, if one was made."""
-    rows, (n, p) = method.rows_of(X), X.shape
+    rows, order = method.rows_of(X), min(X.shape)
+    # Only the whole decomposition of a large matrix has a use for BLAS's threads.
+    with serial_blas(rows.large and (order < 2 * PARTIAL_ORDER or keep.is_few_of(order))):
+        return _fit(rows, method, keep, names)
+
+
+def _fit(rows: Rows, method: Method, keep: Keep, names: Names) -> tuple[Components, Moments | None]:
+    n, p = rows.X.shape
     if method.rows == "pairwise" and method.algorithm == "svd":
         warn('rows="pairwise" needs the covariance matrix, so algorithm="eig" is used')
     if not (method.by_variance and (n <= p or rows.weights is not None)):
@@ -159,7 +169,7 @@ def fit_components(
         elif fit := _fit_wide(rows, None, method.scale(p, None, names), method, keep):
             return fit, None
     if method.rows == "all":
-        require_finite(X, 'X, under rows="all",', names)
+        require_finite(rows.X, 'X, under rows="all",', names)
     return _fit_observed(rows, observe(rows, "X", names), method, keep, names), None
 
 

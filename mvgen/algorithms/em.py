@@ -1,7 +1,7 @@
 """The maximum-likelihood PPCA of data with gaps, by exact EM with parameter expansion."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from mvgen.algorithms.checks import Array
 from mvgen.algorithms.components import Method, fit_components
 from mvgen.algorithms.gaps import Observed, zero_filled
 from mvgen.algorithms.iteration import Outcome
-from mvgen.algorithms.posterior import outer_products, posteriors, unpacked
+from mvgen.algorithms.posterior import Block, outer_products, sum_over_blocks, unpacked
 from mvgen.algorithms.spectrum import Keep
 
 LEAST_NOISE = 1e-13  # of the mean variance: on exact data the likelihood has no maximum
@@ -61,23 +61,21 @@ def maximise(
 
 def em_step(X: Array, model: Gaussian) -> tuple[float, Gaussian]:
     """The negative log-likelihood for each observed cell, and a better model."""
-    (p, k), n, noise = model.loadings.shape, len(X), model.noise
-    size = k * (k + 1) // 2
-    products, inverses, pull = (
-        np.zeros((p, size + k + 1)),
-        np.zeros((p, size)),
-        np.zeros((p, k + 1)),
-    )
-    overall, squares, terms = np.zeros(size + k + 1), 0.0, 0.0
-    for block in posteriors(X, model.mean, model.loadings, noise):
-        expected = outer_products(block.scores)
-        expected[:size] += noise * block.inverses
-        products += (expected @ block.seen).T
-        inverses += (block.inverses @ block.seen).T
-        pull += (block.scores @ block.residuals).T
-        overall += expected.sum(axis=1)
-        squares += float(np.vdot(block.residuals, block.residuals))
-        terms += block.log_determinant + float(np.vdot(block.scores[:k], block.scores[:k]))
+    k, n, noise = model.loadings.shape[1], len(X), model.noise
+
+    def sums(block: Block) -> tuple[Any, ...]:
+        expected, scores = outer_products(block.scores), block.scores[:k]
+        expected[: len(block.inverses)] += noise * block.inverses
+        return (
+            block.seen.T @ expected.T,
+            block.seen.T @ block.inverses.T,
+            block.residuals.T @ block.scores.T,
+            expected.sum(axis=1),
+            np.vdot(block.residuals, block.residuals),
+            block.log_determinant + np.vdot(scores, scores),
+        )
+
+    products, inverses, pull, overall, squares, terms = sum_over_blocks(sums, X, *model)
     cells = products[:, -1].sum()
     cost = cells * np.log(2 * np.pi) + (cells - n * k) * np.log(noise) + squares / noise + terms
 

@@ -5,8 +5,7 @@ operands. Here the data are read once, and the next block arrives while this one
 """
 
 from collections.abc import Callable
-from functools import reduce
-from itertools import cycle
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -28,7 +27,7 @@ from mvgen.algorithms.lanes import (
 )
 from mvgen.algorithms.threads import map_threads, split_evenly
 
-kernel = njit(nogil=True, cache=True)
+kernel: Callable[[Any], Any] = njit(nogil=True, cache=True)
 
 Span = tuple[int, int]
 
@@ -230,7 +229,7 @@ def response_products(X: Array, origin: Array, Y: Array) -> tuple[Array, Array]:
 
     def run(part: slice) -> None:
         span = part.start * STRIP, min(p, part.stop * STRIP)
-        _add_responses(cross, totals, _padded(LANES, STRIP), X, origin[None], Y, span)
+        _add_responses(cross, totals, _padded(2 * LANES, STRIP), X, origin[None], Y, span)
 
     map_threads(run, row_parts(n_strips, n * STRIP, 4))
     return cross, np.hstack(tuple(totals))[:, :p]
@@ -302,7 +301,9 @@ def project(
         assert reconstruction is not None
         part = reconstruction[:, strip * STRIP : (strip + 1) * STRIP]
         np.negative(part, out=matrix[:, : part.shape[1]])
-    height = DEPTH if X.flags.f_contiguous else min(DEPTH, max(32, 2**11 // width))
+    height = (
+        DEPTH if X.flags.f_contiguous else min(DEPTH, max(32 if p <= STRIP else 64, 2**11 // width))
+    )
 
     def run(part: slice) -> None:
         rows = np.arange(part.start, part.stop) if index is None else index[part]
@@ -313,45 +314,3 @@ def project(
 
     n = len(X if index is None else index)
     map_threads(run, row_parts(n, p, min(TASKS, max(2, n // height))))
-
-
-@kernel
-def _add_images(image: Array, X: Array, mean: Array, direction: Array, backwards: bool) -> None:
-    """Four rows at a time, so that the three vectors are read a quarter as often."""
-    n, p = X.shape
-    for step in range(0, n, 4):
-        a = (n - 1) // 4 * 4 - step if backwards else step
-        b, c, d = min(a + 1, n - 1), min(a + 2, n - 1), min(a + 3, n - 1)
-        ta = tb = tc = td = repeat(0)
-        for j in range(0, p, LANES):
-            centre, along = load(mean, 0, j, p - j), load(direction, 0, j, p - j)
-            ta = ta + (load(X, a, j, p - j) - centre) * along
-            tb = tb + (load(X, b, j, p - j) - centre) * along
-            tc = tc + (load(X, c, j, p - j) - centre) * along
-            td = td + (load(X, d, j, p - j) - centre) * along
-        ta, tb = repeat(total(ta)), repeat(total(tb) * (b > a))
-        tc, td = repeat(total(tc) * (c > b)), repeat(total(td) * (d > c))
-        for j in range(0, p, LANES):
-            centre, sums = load(mean, 0, j, p - j), load(image, 0, j, p - j)
-            sums = sums + (load(X, a, j, p - j) - centre) * ta
-            sums = sums + (load(X, b, j, p - j) - centre) * tb
-            sums = sums + (load(X, c, j, p - j) - centre) * tc
-            store(image, 0, j, p - j, sums + (load(X, d, j, p - j) - centre) * td)
-
-
-def scatter_multiplier(X: Array, mean: Array) -> Callable[[Array], Array]:
-    """A function that multiplies a vector by D'D, for D = X - mean, in one reading of X."""
-    X, origin = read_only(X), np.array(mean[None])
-    parts = row_parts(len(X), len(mean) // 2, max(2, min(TASKS, X.size // 2**22)))
-    turns = cycle([False, True])  # a pass starts with the rows that the last one left in cache
-
-    def multiply(direction: Array) -> Array:
-        def run(part: slice) -> Array:
-            image = np.zeros_like(origin)
-            _add_images(image, X[part], origin, direction[None], backwards)
-            return image[0]
-
-        backwards = next(turns)
-        return reduce(np.add, map_threads(run, parts))
-
-    return multiply

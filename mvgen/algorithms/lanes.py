@@ -121,10 +121,10 @@ def _total(_: Any, lanes: Any) -> Any:
 
 
 def _lanewise(emit: Callable[[Any, Any, Any], Any], symbol: Any = None) -> Any:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
+    def typed(_: Any, a: Any, b: Any) -> Any:
         return _lanes(_lanes, _lanes), lambda context, builder, kinds, pair: emit(builder, *pair)
 
+    apply: Any = intrinsic(typed)
     if symbol is not None:
         overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _lanes else None)
     return apply

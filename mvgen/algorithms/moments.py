@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -34,7 +35,7 @@ class Moments:
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.scatter.trace()))
+        return math.isfinite(self.scatter.trace())
 
     def displacement(self, centre: Array) -> Array:
         """The row whose outer product moves the scatter from the mean to another centre."""
@@ -71,7 +72,7 @@ def moments_of(block: Array, weights: Array | None = None) -> Moments:
     origin = block[0].copy()
     centred = block - origin
     weight = len(block) if weights is None else weights.sum()
-    offset = (np.ones(len(block)) if weights is None else weights).dot(centred) / weight
+    offset = (np.add.reduce(centred) if weights is None else weights @ centred) / weight
     centred -= offset
     if weights is not None:
         centred *= np.sqrt(weights)[:, None]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import (
     Array,
     Names,
@@ -18,6 +19,7 @@ from mvgen.algorithms.partitions import partitions
 from mvgen.algorithms.regression import Regression, most_components
 from mvgen.algorithms.results import Record, Result
 from mvgen.algorithms.rows import Rows
+from mvgen.algorithms.threads import split_evenly
 from mvgen.errors import InputError
 
 
@@ -89,6 +91,16 @@ def plsregress(
     fit.warn_if_short()
     if mse is not None:
         warn_if_unsupported(mse[:, : fit.rank + 1])
+    with serial_blas(rows.large):
+        xl, yl, xs, ys, beta, pctvar, errors, stats = _outputs(rows, fit, mse, intercept)
+        vip = fit.vip.astype(X.dtype)
+    origin = bool(intercept), bool(repeats), y_is_vector, names, response_names
+    return PLSResult(xl, yl, xs, ys, beta, pctvar, errors, stats, vip, fit, *origin)
+
+
+def _outputs(rows: Rows, fit: Regression, mse: Array | None, intercept: bool) -> tuple[Any, ...]:
+    """The eight outputs, in the type of X."""
+    assert rows.Y is not None
     xs, distances, xresiduals = rows.project(
         fit.x_mean, fit.weights.T, fit.x_loadings, residuals=True
     )
@@ -100,32 +112,11 @@ def plsregress(
     if intercept:
         beta = np.vstack([fit.y_mean - fit.x_mean @ beta, beta])
     t2 = np.einsum("ij,ij,j->i", xs, xs, 1 / fit.score_variance)
-
-    def own(*arrays: Array) -> list[Array]:
-        return [array.astype(X.dtype, copy=False) for array in arrays]
-
-    xl, yl, w = (rows.T.astype(X.dtype) for rows in (fit.x_loadings, fit.y_loadings, fit.weights))
-    xs, ys, beta, pctvar, mse, vip = own(
-        xs, _y_scores(fit, xs, centred), beta, fit.pctvar, mse, fit.vip
-    )
-    stats = PLSStats(w, *own(t2, xresiduals, yresiduals))
-    return PLSResult(
-        xl,
-        yl,
-        xs,
-        ys,
-        beta,
-        pctvar,
-        mse,
-        stats,
-        vip,
-        fit,
-        bool(intercept),
-        bool(repeats),
-        y_is_vector,
-        names,
-        response_names,
-    )
+    dtype, ys = rows.X.dtype, _y_scores(fit, xs, centred)
+    xl, yl, w = (part.T.astype(dtype) for part in (fit.x_loadings, fit.y_loadings, fit.weights))
+    others = (part.astype(dtype, copy=False) for part in (xs, ys, beta, fit.pctvar, mse))
+    stats = (part.astype(dtype, copy=False) for part in (t2, xresiduals, yresiduals))
+    return xl, yl, *others, PLSStats(w, *stats)
 
 
 def _training_mse(fit: Regression, x_left: float, y_left: float) -> Array:
@@ -137,6 +128,7 @@ def _training_mse(fit: Regression, x_left: float, y_left: float) -> Array:
 
 def _y_scores(fit: Regression, xs: Array, centred: Array) -> Array:
     """`Y0 yl`, with each column made orthogonal to the earlier columns of `xs`."""
-    ys = centred @ fit.y_loadings.T
-    ys -= xs @ np.triu(fit.y_loadings @ fit.y_loadings.T, 1)
+    ys = xs @ -np.triu(fit.y_loadings @ fit.y_loadings.T, 1)
+    for part in split_evenly(len(ys), ys.size // 2**15):
+        ys[part] += centred[part] @ fit.y_loadings.T
     return ys

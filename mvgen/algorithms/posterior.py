@@ -5,15 +5,20 @@ product of its mask with the outer products of W's rows. They are kept as packed
 the rows along the last axis, so that one instruction works on several rows' systems.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mvgen.algorithms.checks import Array
 from mvgen.algorithms.simpls import kernel
+from mvgen.algorithms.threads import map_threads, split_evenly
 
-BLOCK_CELLS = 2**17
+BLOCK_CELLS = 2**16
+LEAST_HEIGHT = 128
+MOST_PARTIAL_CELLS = 2**18  # in the partial sums of all the tasks together
 
 
 class Block(NamedTuple):
@@ -29,13 +34,11 @@ class Block(NamedTuple):
     log_determinant: float
 
 
-def posteriors(X: Array, mean: Array, loadings: Array, ridge: float) -> Iterator[Block]:
-    (n, p), k = X.shape, loadings.shape[1]
-    first, second = np.tril_indices(k)
-    outer = loadings.T[first] * loadings.T[second]
-    step = max(64, BLOCK_CELLS // max(p, len(first)))
-    for start in range(0, n, step):
-        rows = slice(start, start + step)
+def _solver(X: Array, mean: Array, loadings: Array, ridge: float) -> Callable[[slice], Block]:
+    k = loadings.shape[1]
+    outer = outer_products(loadings.T)
+
+    def solve(rows: slice) -> Block:
         cells = np.subtract(X[rows], mean, order="C")
         seen = np.empty_like(cells)
         _open_gaps(cells, seen)
@@ -44,11 +47,38 @@ def posteriors(X: Array, mean: Array, loadings: Array, ridge: float) -> Iterator
         _solve(matrices, loadings.T @ cells.T, ridge, pivots, scores)
         residuals = scores[:k].T @ loadings.T
         _subtract_from(residuals, cells, seen)
-        yield Block(rows, seen, residuals, scores, matrices, -2 * float(np.log(pivots).sum()))
+        return Block(rows, seen, residuals, scores, matrices, -2 * float(np.log(pivots).sum()))
+
+    return solve
+
+
+def sum_over_blocks(
+    terms: Callable[[Block], Sequence[Any]], X: Array, mean: Array, loadings: Array, ridge: float
+) -> Sequence[Any]:
+    """Each of the terms, added up over all the blocks in an order that the shape alone decides."""
+    (n, p), k, solve = X.shape, loadings.shape[1], _solver(X, mean, loadings, ridge)
+    height = max(LEAST_HEIGHT, BLOCK_CELLS // max(p, k * k // 2))
+    blocks = split_evenly(n, -(-n // height))
+
+    def add(totals: Sequence[Any], more: Sequence[Any]) -> Sequence[Any]:
+        return list(map(operator.iadd, totals, more))
+
+    def run(part: slice) -> Sequence[Any]:
+        return reduce(add, (terms(solve(rows)) for rows in blocks[part]))
+
+    n_parts = min(8, max(2, MOST_PARTIAL_CELLS // (p * k * k)))
+    return reduce(add, map_threads(run, split_evenly(len(blocks), n_parts)))
 
 
 def posterior_scores(X: Array, mean: Array, loadings: Array, ridge: float) -> Array:
-    return np.vstack([block.scores[:-1].T for block in posteriors(X, mean, loadings, ridge)])
+    scores = np.empty((len(X), loadings.shape[1]))
+
+    def keep(block: Block) -> tuple[()]:
+        scores[block.rows] = block.scores[:-1].T
+        return ()
+
+    sum_over_blocks(keep, X, mean, loadings, ridge)
+    return scores
 
 
 def outer_products(scores: Array) -> Array:

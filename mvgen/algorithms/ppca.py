@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import (
     EPS,
     Array,
@@ -108,7 +109,7 @@ def residual_sizes(Y: Array, fit: Components, score: Array) -> tuple[Array, floa
     for block in Rows(Y).blocks():
         part = slice(done, done := done + len(block))
         residuals = block.X - fit.mean - score[part] @ fit.coeff.T
-        seen = residuals == residuals
+        seen = ~np.isnan(residuals)
         residuals = np.where(seen, residuals, 0.0)
         squares[part], counts[part] = np.vecdot(residuals, residuals), seen.sum(axis=1)
     usable = 2 * counts >= Y.shape[1]
@@ -141,7 +142,8 @@ def fit_ppca(
         iteration.report("PPCA", 0, True)
         return fit, Rows(Y).project(fit.components.mean, fit.components.coeff).scores
     _require_variance(observed.variance.sum(), what)
-    return _fit_gaps(Y, observed, k, None if w0 is None else w0[:, :k], v0, iteration)
+    with serial_blas(Rows(Y).large):
+        return _fit_gaps(Y, observed, k, None if w0 is None else w0[:, :k], v0, iteration)
 
 
 def _require_variance(total: float, what: str) -> None:

@@ -114,12 +114,13 @@ def most_components(n: int, p: int, wanted: int | None = None) -> int:
 
 def fit_regression(rows: Rows, k: int, intercept: bool, names: Names = None) -> Regression:
     """By whichever route suits the shape. `rows.Y` is finite float64."""
+    assert rows.Y is not None
     n, p = len(rows), rows.X.shape[1]
     streams = rows.index is None and rows.X.flags.c_contiguous
     with np.errstate(all="ignore"), serial_blas(rows.large):
         if not rows.large:
             fit = _fit_copy(rows, k, intercept)
-        elif n > p and (p <= 25 * k + 50 or not streams):
+        elif n > p and (p <= 35 * k + 10 * rows.Y.shape[1] + 50 or not streams):
             moments = rows.moments()
             fit = (
                 fit_moments(moments, rows, p, k, intercept, rows.precision)
@@ -190,7 +191,8 @@ def centre_columns(X: Array, wanted: bool, mean: Array, squares: Array) -> None:
 
 def _fit_streaming(rows: Rows, k: int, intercept: bool) -> Regression | None:
     """One reading of X for each component, which beats X'X when the columns are many."""
-    from mvgen.algorithms.kernels import response_products, scatter_multiplier
+    from mvgen.algorithms.kernels import response_products
+    from mvgen.algorithms.streaming import scatter_multiplier
 
     X, Y, (n, p) = np.ascontiguousarray(rows.X), np.array(rows.Y, order="C"), rows.X.shape
     mean, squares = np.zeros((2, p + Y.shape[1]))

@@ -1,17 +1,17 @@
 """Principal axes with the accuracy of an SVD, from cross-products wherever those allow it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import Array, too_large
 from mvgen.algorithms.lanczos import leading_eigenpairs
 from mvgen.algorithms.moments import Moments
 from mvgen.algorithms.rows import Source, accurate_root, row_products
+from mvgen.algorithms.threads import split_evenly
 
 GRAM_REACH = 1e-6  # an eigenvalue this far below the first still has ten correct digits
-THREADED_ORDER = 64  # from here BLAS starts its threads, which gain nothing until PARTIAL_ORDER
 PARTIAL_ORDER = 600  # below this, all the eigenvalues cost little more than a few
 
 
@@ -21,6 +21,9 @@ class Keep:
 
     count: int | None = None
     explained: float | None = None
+
+    def is_few_of(self, order: int) -> bool:
+        return order >= PARTIAL_ORDER and 20 * (self.count or order) <= order
 
     def among(self, squares: Array) -> int:
         if self.explained is None:
@@ -72,16 +75,16 @@ def wide_spectrum(centred: Array, keep: Keep, dof: int) -> Spectrum:
 
 def eigen_spectrum(gram: Array, keep: Keep, dof: int) -> Spectrum:
     order, total = len(gram), float(gram.trace())
-    if not np.isfinite(total):
+    if not math.isfinite(total):
         raise too_large("X")
-    if total > 0 and order >= PARTIAL_ORDER and keep.count and 20 * keep.count <= order:
+    if total > 0 and keep.count and keep.is_few_of(order):
         rest = gram / total
         if (pairs := leading_eigenpairs(rest, keep.count)) is not None:
             shares, axes = pairs
-            rest -= (axes * shares) @ axes.T
+            for part in split_evenly(order, order // 64):
+                rest[part] -= (axes[part] * shares) @ axes.T
             return Spectrum(shares * total, axes, _power_traces(rest), total)
-    with serial_blas(THREADED_ORDER <= order < PARTIAL_ORDER):
-        squares, axes = np.linalg.eigh(gram)
+    squares, axes = np.linalg.eigh(gram)
     return cut_spectrum(np.maximum(squares[::-1][:dof], 0), axes[:, ::-1], keep)
 
 
@@ -98,6 +101,8 @@ def _svd_spectrum(matrix: Array, keep: Keep, dof: int) -> Spectrum:
 
 def cut_spectrum(squares: Array, axes: Array, keep: Keep) -> Spectrum:
     k, total = keep.among(squares), float(squares.sum())
+    if k >= len(squares):
+        return Spectrum(squares, axes[:, :k], np.zeros(3), total)
     rest = squares[k:] / (total or 1.0)
     second = rest * rest
     return Spectrum(
