@@ -15,6 +15,7 @@ Array = NDArray[Any]
 Names = tuple[str, ...] | None
 
 _PLAIN = (str, int, np.bool_, type(None))
+MAX_WORKING_CELLS = 500_000_000
 EPS = float(np.finfo(np.float64).eps)
 
 
@@ -93,6 +94,14 @@ def require_finite(X: Array, what: str, names: Names, allow_nan: bool = False) -
 
 def too_large(what: str) -> InputError:
     return InputError(f"{what} holds values so large that their squares overflow: rescale it")
+
+
+def require_room(cells: int, purpose: str) -> None:
+    """Refuse at once a working array that grows much faster than the data do."""
+    if cells > MAX_WORKING_CELLS:
+        raise InputError(
+            f"{purpose} needs an array of {cells:,} numbers; the limit is {MAX_WORKING_CELLS:,}"
+        )
 
 
 def require_whole(name: str, value: Any, least: int, most: int | None = None) -> None:

@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvgen.algorithms.checks import Array, Names, column_label, require_finite, too_large
+from mvgen.algorithms.checks import (
+    Array,
+    Names,
+    column_label,
+    require_finite,
+    require_room,
+    too_large,
+)
 from mvgen.algorithms.rows import Rows
 from mvgen.errors import InputError
 
@@ -57,6 +64,7 @@ def pairwise_covariance(rows: Rows, centre: Array, lost: int, names: Names) -> t
     `lost` is the number of degrees of freedom that the centre took.
     """
     p = len(centre)
+    require_room(p * p, 'rows="pairwise"')
     products, counts = np.zeros((p, p)), np.zeros((p, p))
     for block in rows.blocks():
         cells, seen = zero_filled(block.X, centre)

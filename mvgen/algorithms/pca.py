@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.algorithms.checks import Array, Names, as_matrix, require_choice, require_whole, warn
+from mvgen.algorithms.checks import (
+    Array,
+    Names,
+    as_matrix,
+    require_choice,
+    require_room,
+    require_whole,
+    warn,
+)
 from mvgen.algorithms.components import Components, Method, fit_components
 from mvgen.algorithms.iteration import Iteration
 from mvgen.algorithms.results import Result
@@ -66,6 +74,8 @@ def pca(
     X, names = as_matrix(X, "X")
     p = X.shape[1]
     require_choice("economy", economy, (True, False))
+    if not economy:
+        require_room(p * p, "economy=False")
     if num_components is not None:
         require_whole("num_components", num_components, 1, p)
     if algorithm == "als":

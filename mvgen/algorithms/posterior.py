@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvgen.algorithms.checks import Array
+from mvgen.algorithms.checks import Array, require_room
 from mvgen.algorithms.simpls import kernel
 from mvgen.algorithms.threads import map_threads, split_evenly
 
@@ -35,7 +35,8 @@ class Block(NamedTuple):
 
 
 def _solver(X: Array, mean: Array, loadings: Array, ridge: float) -> Callable[[slice], Block]:
-    k = loadings.shape[1]
+    p, k = loadings.shape
+    require_room(p * k * k, f"fitting {k} components around gaps")
     outer = outer_products(loadings.T)
 
     def solve(rows: slice) -> Block:

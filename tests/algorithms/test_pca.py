@@ -153,6 +153,7 @@ def named(column):
         (SMALL, {"algorithm": "qr"}, "algorithm must be one of"),
         (SMALL, {"coeff0": np.eye(4)}, 'algorithm="als" only'),
         (SMALL, {"algorithm": "als", "coeff0": np.eye(3)}, "coeff0 must have shape"),
+        (np.eye(2, 30_000), {"economy": False}, "economy=False needs an array of 900,000,000"),
         (SMALL, {"tol_x": 0}, "tol_x must be a positive number"),
     ],
 )

@@ -93,7 +93,15 @@ def test_the_q_limit_under_one_strong_and_many_weak_residual_variances(weak):
 def test_with_every_component_q_never_raises_an_alarm():
     diagnosis = PCA().fit(TRAIN).diagnose(NEW)
     assert not diagnosis.q.any() and diagnosis.q_limit > 0
-    assert PCA().fit(TRAIN[:6]).limits_[1] == np.inf
+
+
+@pytest.mark.parametrize("step", [PCA(), PLS()], ids=str)
+def test_a_model_that_spans_its_training_rows_still_knows_a_stranger(step):
+    rows = graded(520, 200, 3)
+    step.fit(rows[:20], rows[:20, 0])
+    q, limit = step.diagnose(rows[20:]).q, step.limits_[1]
+    assert q.max() < limit < 15 * q.mean()
+    assert step.diagnose(rows[0] + 1).q > limit
 
 
 def test_gaps_are_filled_with_the_conditional_mean_of_the_ppca():
