@@ -1,5 +1,7 @@
 """The `mvgen` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -14,6 +16,11 @@ BAD_INPUT = 2  # as for a usage error; 1 is a failed verification
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        # Imports make a million objects that all stay. Searching them for garbage, on the way
+        # and at exit, would take a quarter of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a terminal may not know every label's script
             stream.reconfigure(errors="backslashreplace")

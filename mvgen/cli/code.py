@@ -1,58 +1,66 @@
 """`mvgen generate`, `verify` and `params`."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 import mvgen
 from mvgen.cli import console
 from mvgen.cli.options import Checking, Generating, Reading
+from mvgen.compiler.options import Options
 from mvgen.emit.code import Code
+from mvgen.emit.text import check_name, default_name
 from mvgen.model.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from mvgen.run.report import Report
 
 FAILED = 1
 
 
+def check_options(options: Generating) -> None:
+    """Find a slip before a long fit, and not after it."""
+    Options.named(options.dtype, options.target, updatable=options.updatable)
+    if options.name is not None:
+        check_name(options.name)
+
+
 def generate(
-    model: Pipeline,
-    out: Path | None,
-    options: Generating,
-    sample: Any = None,
-    default_name: str | None = None,
-) -> Path:
-    if options.name is None:
-        options = replace(options, name=default_name)
-    folder = out or Path("out", options.name or "model")
+    model: Pipeline, out: Path | None, options: Generating, sample: Any = None, stem: str = "model"
+) -> Code:
+    folder = out or Path("out", options.name or default_name(stem))
     with console.working("Generating C"):
         code = mvgen.generate(model, folder, sample=sample, **asdict(options))
-    files = f"{code.name}.c, {code.name}.h ({options.dtype}, {options.target})"
-    console.section("Wrote", f"{folder}: {files} and {code.name}.mvgen")
-    return folder
+    files = f"{code.name}.c and {code.name}.h ({options.dtype}, {options.target})"
+    console.section("Wrote", f"{folder}: {files}, with the model as {code.name}.mvgen")
+    return code
 
 
-def rows_for(folder: Path, source: str | None, reading: Reading) -> Any:
-    if source is None:
-        return None
-    from mvgen.cli import data  # pandas is slow to import, and needed only here
+def verify_folder(folder: Path, source: str | None, options: Checking, reading: Reading) -> None:
+    code, rows = Code.open(folder), None
+    if source is not None:
+        from mvgen.cli import data  # pandas is slow to import, and needed only here
 
-    return data.query(source, Code.open(folder).model, reading).inputs
+        rows = data.query(source, code.model, reading).inputs
+    require_passed(verify(code, rows, options))
 
 
-def verify(folder: Path, rows: Any, options: Checking) -> list[Any]:
+def verify(code: Code, rows: Any, options: Checking) -> list["Report"]:
     reports = []
     for chip in dict.fromkeys(options.on or ["host"]):
+        toolchain = None if chip == "host" and len(options.on or ()) > 1 else options.toolchain
         with console.working(f"Verifying on {chip}"):
             report = mvgen.verify(
-                folder, rows, on=chip, tolerance=options.tolerance, toolchain=options.toolchain
+                code, rows, on=chip, tolerance=options.tolerance, toolchain=toolchain
             )
-        console.section(f"The C's error against Python, on {chip}", report)
+        console.section("The C's error against Python", report)
         reports.append(report)
     return reports
 
 
-def require_passed(reports: list[Any]) -> None:
+def require_passed(reports: list["Report"]) -> None:
     if not all(report.ok for report in reports):
         console.error("verification failed")
         raise typer.Exit(FAILED)

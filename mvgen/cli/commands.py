@@ -58,9 +58,10 @@ def build(
     """Fit a model, generate its C, and verify it."""
     from mvgen.cli import code, fit
 
+    code.check_options(generating)
     model, rows = fit.fit(data, columns, measured, fitting, reading)
-    folder = code.generate(model, out, generating)
-    code.require_passed(code.verify(folder, rows, checking))
+    written = code.generate(model, out, generating)
+    code.require_passed(code.verify(written, rows, checking))
 
 
 @app.command()
@@ -99,11 +100,14 @@ def generate(
     reading: Reading,
 ) -> None:
     """Turn a model into C."""
-    from mvgen.cli import code, data, models
+    from mvgen.cli import code, models
 
-    loaded = models.open_model(model, steps, intercept)
-    rows = data.query(sample, loaded, reading).inputs if sample else None
-    code.generate(loaded, out, generating, rows, models.default_name(model))
+    loaded, rows = models.open_model(model, steps, intercept), None
+    if sample:
+        from mvgen.cli import data
+
+        rows = data.query(sample, loaded, reading).inputs
+    code.generate(loaded, out, generating, rows, Path(model).stem)
 
 
 @app.command()
@@ -114,7 +118,7 @@ def verify(
     """Build the C that is on disk, and compare its answers with Python's."""
     from mvgen.cli import code
 
-    code.require_passed(code.verify(folder, code.rows_for(folder, data, reading), checking))
+    code.verify_folder(folder, data, checking, reading)
 
 
 @app.command()
@@ -144,7 +148,7 @@ def report(
     data: OptionalData = None,
     *,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="Default: report.html in the folder.")
+        Path | None, Option(metavar="FILE", help="Default: NAME.html in the folder.")
     ] = None,
     measured: Measured,
     checking: Checking,

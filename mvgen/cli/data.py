@@ -151,10 +151,12 @@ class Query:
 def query(source: str, model: Pipeline, reading: Reading, also_text: str | None = None) -> Query:
     """Columns that are not inputs are read as text, so that IDs stay as they were written."""
     wanted = model.feature_names_in_
-    is_input, is_key = among(wanted or ()), among([also_text])
+    by_name = wanted is not None and not all(map(_is_position, wanted))
+    values = model.response_names_ if model.classes_ is None else None
+    is_number, is_key = among([*(wanted or ()), *(values or ())]), among([also_text])
 
     def is_text(name: str) -> bool:
-        return is_key(name) or (bool(wanted) and not is_input(name) and not _is_position(name))
+        return is_key(name) or (by_name and not is_number(name) and not _is_position(name))
 
     table = read(source, reading, is_text)
     names = matching_inputs(table, model)
@@ -171,7 +173,12 @@ def matching_inputs(table: Table, model: Pipeline) -> list[str]:
     """By name where both sides have names; else by position, if the number of columns fits."""
     wanted, known = model.feature_names_in_ or (), names_of(table)
     found = [known.get(name) for name in wanted]
-    if wanted and None not in found and len(set(found)) == len(found):
+    if (
+        wanted
+        and None not in found
+        and len(set(found)) == len(found)
+        and not _too_wide(table, model)
+    ):
         return [table.names[position] for position in found if position is not None]
     if table.has_header and wanted and not all(map(_is_position, wanted)):
         absent = [name for name, position in zip(wanted, found, strict=True) if position is None]
@@ -189,6 +196,15 @@ def matching_inputs(table: Table, model: Pipeline) -> list[str]:
     if table.has_header or wanted:
         console.note(f"{table.source}: matched {abridged(numbers)} to the inputs by position")
     return numbers
+
+
+def _too_wide(table: Table, model: Pipeline) -> bool:
+    """Any wider file without a header has the columns x1 to x100 too, but they prove nothing."""
+    wanted = model.feature_names_in_ or ()
+    if list(wanted) != [f"x{i}" for i in range(1, len(wanted) + 1)] or table.has_header:
+        return False
+    others = set(table.names) - {*wanted, *(model.response_names_ or ())}
+    return any(_holds_numbers(table, name) for name in others)
 
 
 def _holds_numbers(table: Table, name: str) -> bool:
@@ -220,6 +236,13 @@ def measured_values(
     if classifies:
         labels = table.labels(names[0])
         return labels, labels == ""
+    for name in set(names) & set(table.text_names):
+        words = set(table.labels(name)) - cells.NUMBER_GAPS
+        if words and not any(map(cells.looks_like_number, words)):
+            raise InputError(
+                f"{table.source}: {name!r} holds labels such as {min(words)[:40]!r}, not numbers. "
+                "To predict a class, end the chain with plsda, lda or tree"
+            )
     values = table.numbers(names)
     require_finite(table, names, values)
     return values, np.isnan(values).any(axis=1)

@@ -25,12 +25,6 @@ def open_model(source: str, steps: str | None = None, intercept: bool = True) ->
     return mvgen.load(source)
 
 
-def default_name(source: str) -> str | None:
-    """fat, for fat.mvgen."""
-    stem = Path(source).stem
-    return stem if re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", stem) else None
-
-
 def _from_matlab(path: Path, part: str | None, steps: str | None, intercept: bool) -> Pipeline:
     from mvgen.io.arrays import mat_variables
     from mvgen.io.steps import parse_steps

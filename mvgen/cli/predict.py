@@ -47,6 +47,8 @@ def predict(
 
 
 def _require_replaceable(out: Path, source: str) -> None:
+    if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".mat", ".npy"):
+        raise InputError(f"predict writes CSV, so {out} would not open: name it {out.stem}.csv")
     if not out.exists():
         return
     if out.is_file() and not (Path(source).exists() and out.samefile(source)):

@@ -62,6 +62,7 @@ def inputs(table: Table, columns: Columns, other_roles: dict[str | None, str]) -
         console.fact("Not used", "; ".join(abridged(v) + why for why, v in by_reason.items()))
     if not columns.inputs:
         _doubt_strangers(chosen)
+        _doubt_counter(table, chosen[0])
     return chosen
 
 
@@ -83,7 +84,7 @@ def _is_id(table: Table, name: str, is_text: bool) -> bool:
         values = table.frame[name].dropna()
         # Sensors are called NO and brix_index too, but theirs are not distinct whole numbers.
         return is_text or bool((values % 1 == 0).all() and 2 * values.nunique() > len(values))
-    if name != table.names[0] or is_text or len(table.rows) < 10:
+    if name != table.names[0] or is_text or len(table.rows) < (2 if table.has_header else 10):
         return False
     values = table.frame[name].to_numpy()
     return name == "x1" and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
@@ -97,6 +98,17 @@ def _doubt_strangers(chosen: list[str]) -> None:
         console.warn(
             f"the inputs include {abridged(strangers)}. If the device has only the channels, "
             f"give --inputs {spectrum[0]}..{spectrum[-1]}"
+        )
+
+
+def _doubt_counter(table: Table, name: str) -> None:
+    if name in table.damaged or len(table.rows) < 10:
+        return
+    steps = np.diff(table.frame[name].to_numpy(dtype=float).clip(-1e300, 1e300))
+    if steps[0] and np.allclose(steps, steps[0], rtol=0.2, atol=0):
+        console.warn(
+            f"the input {name!r} changes evenly from row to row. If it is a counter or a time, "
+            "--drop it; if it holds wavelengths, give --transpose"
         )
 
 

@@ -38,6 +38,14 @@ def test_test_set_and_cross_validation(run):
     assert set(mvgen.load("a.mvgen").validation_) == {"test", "cross-validation"}
 
 
+def test_a_gap_code_applies_to_the_test_sets_responses(run):
+    table = dataset("tecator")
+    table.loc[3, "fat"] = -99.0
+    table.to_csv("test.csv", index=False)
+    line = f"fit tecator.csv {FAT} --steps 'pls(3)' --test test.csv --missing -99"
+    assert "Test set, 214 rows" in run(line).out
+
+
 def test_groups_keep_replicates_from_flattering_the_model(run):
     random = np.random.default_rng(0)
     noise = pd.DataFrame(random.normal(size=(60, 121))).add_prefix("c").assign(lot=range(60))
@@ -59,6 +67,16 @@ def test_ids_and_other_responses_are_not_used_unnoticed(run):
     assert "Inputs    water, protein, ch1..ch100 (102)" in out
     assert "x1, SampleID (ID); site (text); spare (empty)" in out
     assert "warning: the inputs include water, protein" in err
+
+
+def test_spectra_down_the_rows_are_pointed_out(run):
+    dataset("tecator").iloc[:9, 3:].set_axis(range(850, 1050, 2), axis=1).T.to_csv("down.csv")
+    assert "give --transpose" in run("fit down.csv --steps 'pca(2)'").err
+    assert "850..1048 (100)" in run("fit down.csv --steps 'pca(2)' --transpose").out
+
+
+def test_labels_need_a_classifier(run):
+    assert "with plsda" in run("fit iris.csv --response species --steps 'pls(2)'", status=2).err
 
 
 def test_dropped_rows_are_counted(run):

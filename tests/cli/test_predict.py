@@ -47,6 +47,8 @@ def test_files_without_names_match_by_position_only_if_they_fit(run):
     assert out == run("predict fat.mvgen tecator.csv").out and "by position" in err
     np.save("all.npy", table)
     assert "103 columns of numbers" in run("predict fat.mvgen all.npy", status=2).err
+    run("fit spectra.npy --steps 'pca(2)' --out unnamed.mvgen")
+    assert "103 columns of numbers" in run("predict unnamed.mvgen all.npy", status=2).err
     table.drop(columns="ch50").to_csv("short.csv", index=False)
     assert "lacks 1 input of the model: ch50" in run("predict fat.mvgen short.csv", status=2).err
 

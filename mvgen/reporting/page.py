@@ -1,0 +1,126 @@
+"""The report: one HTML page that needs no other file, and runs no script."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from mvgen.emit.code import Code
+from mvgen.errors import InputError
+from mvgen.files import shipped_folder
+from mvgen.io.columns import abridged
+from mvgen.model.display import Table
+from mvgen.model.pipeline import Pipeline
+from mvgen.model.scores import Scores
+from mvgen.reporting import gallery
+from mvgen.reporting.text import inert
+from mvgen.run.report import Report
+from mvgen.version import __version__
+
+_SIGNATURE = b'<meta name="generator" content="mvgen '
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Data to show the model on, with its error there if the responses are known."""
+
+    source: str
+    X: np.ndarray
+    scores: Scores | None
+
+
+def require_replaceable(path: Path) -> None:
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(256)
+        if not start or _SIGNATURE in start:
+            return
+    raise InputError(f"{path} exists and is not an mvgen report: choose another name")
+
+
+def render(code: Code, reports: Sequence[Report], rows: Rows | None = None) -> str:
+    model = code.model
+    environment = Environment(
+        loader=FileSystemLoader(shipped_folder("templates") / "report"),
+        undefined=StrictUndefined,
+        autoescape=True,
+        finalize=lambda value: inert(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("report.html.j2").render(
+        version=__version__,
+        name=code.name,
+        chain=model.describe(),
+        facts=_facts(model, code.manifest["interface"]),
+        steps=_steps(model),
+        model_plots=gallery.of_model(model),
+        predicts="predict" in model.functions,
+        validation=[scores.table() for scores in model.validation_.values()],
+        data=rows and _data(model, rows),
+        reports=reports,
+        costs=_costs,
+        files=[_file(path) for path in (code.file(".mvgen"), code.source, code.header)],
+    )
+
+
+def _facts(model: Pipeline, interface: dict[str, Any]) -> dict[str, str]:
+    names, count = model.feature_names_in_, f"{model.n_features_in_:,}"
+    facts = {"Inputs": f"{abridged(names, 200)} ({count})" if names else count}
+    if model.response_names_:
+        facts["Predicts"] = abridged(model.response_names_, 200)
+    if model.classes_ is not None:
+        facts["Classes"] = ", ".join(map(str, model.classes_))
+    if fitted_on := getattr(model.latent, "n_samples_", None):
+        facts["Fitted on"] = f"{fitted_on:,} rows"
+    if "diagnose" in model.functions:
+        own = "set by the user"
+        facts["Alarm limits"] = "; ".join(
+            f"{name} {limit:.6g} ({own if given else f'{100 * model.confidence:g}% confidence'})"
+            if limit < np.inf
+            else f"{name} none"
+            for name, limit, given in zip(
+                ("T²", "Q"), model.limits_, model.record.limits, strict=True
+            )
+        )
+    if model.missing == "project":
+        facts["Dead channels"] = "estimated from the others"
+    facts["C"] = f"{interface['dtype']}, {interface['target']}: {', '.join(model.functions)}"
+    return facts
+
+
+def _steps(model: Pipeline) -> Table:
+    last = model.chain.predictor
+    rows = []
+    for step in model.steps:
+        outputs = last.n_values_ if last and step is last else step.n_features_out_
+        components = f"{step.n_features_out_:,}" if step.projects else ""
+        rows.append([step.describe(), f"{step.n_features_in_:,}", components, f"{outputs:,}"])
+    return Table("", ["Step", "Inputs", "Components", "Outputs"], rows)
+
+
+def _data(model: Pipeline, rows: Rows) -> dict[str, Any]:
+    table = None
+    if rows.scores is not None:
+        table = rows.scores.table()
+        header = [name.replace("RMSEP", "RMSE") for name in table.header]
+        table = replace(table, title=table.title.removeprefix("Test set, "), header=header)
+    plots = gallery.of_data(model, rows.X, rows.scores)
+    return {"source": rows.source, "scores": table, "plots": plots}
+
+
+def _costs(report: Report) -> Table:
+    header = ["Function", "Instructions", "At most", "Flash", "Static RAM", "Stack"]
+    costs = map(astuple, report.costs)
+    return Table("", header, [[name, *(f"{n:,}" for n in figures)] for name, *figures in costs])
+
+
+def _file(path: Path) -> dict[str, Any]:
+    content = path.read_bytes()
+    return {"name": path.name, "size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
