@@ -1,11 +1,10 @@
 """Other generators' C, through the instruction counter that measures mvgen's.
 
-Run as `python -m benchmarks.chip_peers`. Each of `pca`, `pls`, `snv_chain` and `tree` fits
-scikit-learn's model and returns a `Work`; `measure` runs one peer's code for it on a chip.
+Each of `pca`, `pls`, `snv_chain` and `tree` fits scikit-learn's model and returns a `Work`;
+`measure` runs one peer's code for it on a chip.
 """
 
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +22,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from benchmarks.timing import print_table
 from mvgen.run.device import Calls, Outcome, run_on_chip
 from tests.support import dataset
 
@@ -44,6 +42,7 @@ class Work:
     X: np.ndarray
     expected: np.ndarray  # (n, outputs) values, or (n,) class indices
     peers: dict[str, Peer]
+    fitted: object = None  # the scikit-learn model, where mvgen should convert that very one
 
 
 def pca(X: np.ndarray, n_components: int = 12) -> Work:
@@ -58,7 +57,7 @@ def pls(X: np.ndarray, y: np.ndarray, n_components: int = 10) -> Work:
     linear.coef_, linear.intercept_ = model.coef_[0], model.predict(np.zeros_like(X[:1])).item()
     entry = "int entry(double *x, double *y) { *y = score(x); return 0; }"
     peers = {"emx-onnx-cgen": _emx(_to_onnx(model)), "m2cgen": _m2cgen(linear, entry)}
-    return Work(X, model.predict(X), peers)
+    return Work(X, model.predict(X), peers, model)
 
 
 def snv_chain(X: np.ndarray, y: np.ndarray, n_components: int = 10) -> Work:
@@ -119,7 +118,7 @@ def tree(X: np.ndarray, labels: np.ndarray, leaves: int = 550) -> Work:
         "emlearn, bare tree": emlearn_calling("tree_tree_0"),
         "m2cgen": _m2cgen(model, m2cgen_entry),
     }
-    return Work(X, model.predict(X), peers)
+    return Work(X, model.predict(X), peers, model)
 
 
 def _to_onnx(model: PLSRegression | PCA) -> onnx.ModelProto:
@@ -183,18 +182,3 @@ def works() -> dict[str, Work]:
         "SNV + SavGol + PLS, 401 channels": snv_chain(*gasoline()),
         "Tree, 2 inputs": tree(*credit_scores()),
     }
-
-
-def _table_rows() -> Iterator[list[str]]:
-    for title, work in works().items():
-        for chip in CHIPS:
-            for name, peer in work.peers.items():
-                found = measure(work, peer, chip)
-                sizes = (found.flash_bytes, found.ram_bytes, found.stack_bytes)
-                figures = (f"{figure:,.0f}" for figure in (found.instructions.mean(), *sizes))
-                yield [title, chip, name, *figures]
-
-
-if __name__ == "__main__":
-    header = ["Work", "Chip", "Peer", "Instructions a row (not cycles)", "Flash", "RAM", "Stack"]
-    print_table(header, _table_rows())

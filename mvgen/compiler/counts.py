@@ -7,10 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mvgen.compiler.intervals import bound
 from mvgen.compiler.operations import Constant, Gather, Rescale
-from mvgen.compiler.options import Options
 from mvgen.compiler.program import Node, Scaling
-from mvgen.errors import InputError
-from mvgen.model.profile import Profile
 
 WIDE = 2.0**29  # the largest count of an intermediate value, so that sums of two still fit
 
@@ -84,42 +81,3 @@ def bits_to_spare(values: ArrayLike, limit: float) -> int:
 def diffused(weights: NDArray) -> NDArray:
     """Rounded, each error carried into the next: on a smooth spectrum the errors then cancel."""
     return np.diff(np.rint(np.cumsum(weights, axis=-1)), axis=-1, prepend=0)
-
-
-def input_scaling(profile: Profile, options: Options, headroom: float, shared: NDArray) -> Scaling:
-    """What the 16-bit inputs stand for. The `shared` columns get one scale and offset."""
-    size = len(profile.mean)
-    if options.input_scale is not None:
-        if options.input_range is not None:
-            raise InputError("give input_range or input_scale, not both")
-        scale = _per_input(options.input_scale, size, "input_scale")
-        if not (scale > 0).all():
-            raise InputError("input_scale must be positive")
-        offset = 0.0 if options.input_offset is None else options.input_offset
-        return Scaling(scale, _per_input(offset, size, "input_offset"))
-    if options.input_offset is not None:
-        raise InputError("input_offset needs input_scale")
-
-    low, high = profile.low.copy(), profile.high.copy()
-    if options.input_range is not None:
-        if np.ndim(options.input_range[0]) > 1 or len(options.input_range) != 2:
-            raise InputError("input_range must be (low, high)")
-        low, high = (_per_input(end, size, "input_range") for end in options.input_range)
-        if not (low < high).all():
-            raise InputError("input_range must be (low, high), with low below high")
-        headroom = 1
-    if len(shared):
-        low[shared], high[shared] = low[shared].min(), high[shared].max()
-    # A column that never varied in training is given room to vary by its own size.
-    width = np.where(high > low, high - low, np.maximum(np.abs(high), 1))
-    return Scaling(width * headroom / 65534, (low + high) / 2)
-
-
-def _per_input(values: ArrayLike, size: int, option: str) -> NDArray:
-    try:
-        numbers = np.broadcast_to(np.asarray(values, float), size).copy()
-    except (TypeError, ValueError):
-        raise InputError(f"{option} takes one number, or one for each of {size} inputs") from None
-    if not np.isfinite(numbers).all():
-        raise InputError(f"{option} must be finite")
-    return numbers

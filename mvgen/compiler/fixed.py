@@ -17,9 +17,9 @@ from mvgen.compiler.counts import (
     bits_to_spare,
     constant,
     diffused,
-    input_scaling,
     power_of_two,
 )
+from mvgen.compiler.inputs import choose_input_scaling
 from mvgen.compiler.intervals import bound, prove_no_overflow
 from mvgen.compiler.matrices import Diagonal, Filter
 from mvgen.compiler.operations import (
@@ -46,9 +46,7 @@ from mvgen.model.channelwise import Absorbance
 from mvgen.model.pipeline import Pipeline
 from mvgen.model.spectral import Normalize
 
-# Inputs may span this many training ranges. Plant faults go far beyond normal operation.
-_HEADROOM, _MONITORING_HEADROOM = 1.5, 16
-_WEAKEST_ROW = 1 / 64  # of the weakest probe; below it, the gain of SNV or MSC saturates
+_WEAKEST_ROW = 1 / 16  # of the weakest probe; below it, the gain of SNV or MSC saturates
 _COUNTS_PER_LIMIT = 2**15  # T² and Q then saturate at 65,536 times their limits or more
 
 
@@ -81,11 +79,7 @@ class _Quantiser:
         self.counts, self.row_scale = cache(self._counts), cache(self._row_scale)
         self.statistic = cache(self._statistic)
 
-        headroom = _HEADROOM if "predict" in program.functions else _MONITORING_HEADROOM
-        shared = _columns_scaled_together(program)
-        if len(shared):
-            headroom = _HEADROOM
-        scaling = input_scaling(model.profile_, options, headroom, shared)
+        scaling = choose_input_scaling(program, model, options)
         rows = np.clip(np.rint(scaling.to_counts(program.input.probes)), -32768, 32767)
         node = Input((), "x", rows.astype(np.int16), scaling.to_counts(program.input.typical))
         self.input = Counts(scaling.scale, scaling.offset, node)
@@ -123,7 +117,10 @@ class _Quantiser:
             return Counts.of(replace(node, values=node.values.astype(np.int32)), step)
         if isinstance(node, SumSquares):
             # A term that reaches this clamp makes the sum saturate, which is then reported.
-            fine, clamp = power_of_two(np.sqrt(step) / 2**7), int(2**31 / np.sqrt(node.source.size))
+            fine, clamp = (
+                power_of_two(np.sqrt(step) / 2**7),
+                int(INT32_LIMIT / np.sqrt(node.source.size)),
+            )
             terms = self.counts(node.source, True).converted(fine, limit=clamp)
             shift = bits_to_spare(fine**2, step)
             return Counts.of(SumSquares((terms.node,), node.label, shift), fine**2 * 2.0**shift)
@@ -173,6 +170,13 @@ class _Quantiser:
         """The row's counts, their scale, and the real result of (n * count - sum) * gain = 1."""
         row = self.counts(node.source, True)
         size = node.source.size
+        whole = row.to_counts(row.offset[0])
+        if (
+            not np.ptp(row.scale)
+            and np.allclose(whole, np.rint(whole), 0, 1e-6)
+            and np.ptp(whole) < WIDE
+        ):
+            row = row.converted(row.scale, row.offset[0])
         if not (row.is_uniform and bound(row.node).max() * size <= WIDE):
             row = row.on_one_scale(WIDE / size)
         if node.weights is None:
@@ -213,21 +217,10 @@ class _Quantiser:
         product = rounded_product(node, row, per_count, 0.0, self.tolerance, precise)
         raw = product.node(f"{node.label}_raw", biased=False)
         addend = product.bias / 2.0**product.shift * typical_gain
-        shift = max(-bits_to_spare(4 * typical_gain, 1), -bits_to_spare(addend, WIDE / 2), 1)
+        shift = max(-bits_to_spare(typical_gain, 1), -bits_to_spare(addend, WIDE), 1)
         sources = raw, gain, constant(f"{node.label}_bias", addend, np.int64)
-        result = Rescale(sources, node.label, shift, int(WIDE), reports=True)
+        result = Rescale(sources, node.label, shift, INT32_LIMIT, reports=True)
         return Counts.of(result, product.scale / typical_gain * 2.0**shift)
-
-
-def _columns_scaled_together(program: Program) -> NDArray:
-    """The inputs that reach SNV or MSC as they are. One format lets it work on raw counts."""
-    for node in program.nodes:
-        if isinstance(node, RowScale):
-            if isinstance(node.source, Input):
-                return np.arange(node.source.size)
-            if isinstance(node.source, Gather) and isinstance(node.source.source, Input):
-                return node.source.columns
-    return np.empty(0, int)
 
 
 def _filtered(node: Linear, source: Counts) -> Counts:

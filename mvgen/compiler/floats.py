@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from mvgen.compiler.accuracy import has_margin, rounding_error
 from mvgen.compiler.matrices import Dense, Diagonal
 from mvgen.compiler.operations import (
     Constant,
@@ -19,9 +20,6 @@ from mvgen.compiler.options import Options
 from mvgen.compiler.program import Node, Program, in_order
 from mvgen.errors import InputError
 
-# A product skips centring only if its rounding error stays this many times below the tolerance.
-_MARGIN = 30
-
 
 def to_floats(program: Program, options: Options) -> Program:
     return program.rewrite(_Rounding(program, options).rounded)
@@ -31,7 +29,7 @@ class _Rounding:
     def __init__(self, program: Program, options: Options) -> None:
         self.options = options
         self.dtype = options.format.input
-        self.centred: dict[tuple[Node, int], tuple[Node, NDArray]] = {}
+        self.centred: dict[tuple[Node, int, str], tuple[Node, NDArray]] = {}
         # What feeds a decision or a residual gets every digit that can be had.
         results = {o.node for f in program.functions.values() for o in f.outputs}
         feeding = {s for n in in_order(results) for s in n.sources}
@@ -74,7 +72,7 @@ class _Rounding:
         if node.centre is not None:
             centre = np.zeros(source.size)
             if self.options.updatable or not self.is_accurate_uncentred(node):
-                source, centre = self.centre(source, node.centre)
+                source, centre = self.centre(source, node.centre, node.op)
             # What rounding took from the centre goes into the bias, which is small.
             bias = node.at(centre)
         if bias is not None:
@@ -91,9 +89,10 @@ class _Rounding:
             source = Elementwise((source, offset), node.label, "add")
         return source
 
-    def centre(self, source: Node, centre: NDArray) -> tuple[Node, NDArray]:
-        """The centred source, which all its readers share, and the centre as rounded."""
-        key = source, id(centre)  # by identity: equal values must not shape updatable code
+    def centre(self, source: Node, centre: NDArray, reader: str) -> tuple[Node, NDArray]:
+        """The centred source, which readers of one kind share, and the centre as rounded."""
+        # By identity, since equal values must not shape updatable code.
+        key = source, id(centre), reader
         if key not in self.centred:
             table = Constant((), f"{source.label}_centre", self.cast(centre, source))
             centred = Elementwise((source, table), f"{source.label}_centred", "subtract")
@@ -101,17 +100,12 @@ class _Rounding:
         return self.centred[key]
 
     def is_accurate_uncentred(self, node: Linear) -> bool:
-        """Estimates the rounding error of plain running sums on the probe rows."""
-        rows = node.source.probes.astype(float)
-        if node.centre is None or (np.abs(node.centre) <= rows.std(axis=0) / 100).all():
+        if (
+            node.centre is None
+            or (np.abs(node.centre) <= node.source.probes.std(axis=0) / 100).all()
+        ):
             return True
         if node.matrix not in self.final or not isinstance(node.matrix, Dense):
             return False
-        bias = node.at(np.zeros(node.source.size))
-        for weights, start in zip(node.matrix.weights, bias, strict=True):
-            sums = np.cumsum(rows * weights, axis=1)
-            roundings = np.sqrt((np.square(sums) + np.square(rows * weights)).sum(axis=1))
-            error = np.finfo(self.dtype).eps / 4 * (roundings.max() + abs(start))
-            if error * _MARGIN > self.options.format.value_tolerance * sums[:, -1].std():
-                return False
-        return True
+        error = rounding_error(node, self.dtype, centred=False)
+        return has_margin(error, node, self.options.format)

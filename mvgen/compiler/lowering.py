@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import takewhile
 
 import numpy as np
@@ -57,6 +57,7 @@ class _Lowering:
         self.last = model.steps[-1]
         self.ends_in_trees = isinstance(self.last, TreeModel)
         self.gaps: GapSolve | None = None
+        self.guard = cache(lambda node, allows_nan: Guard((node,), node.label, allows_nan))
 
         self.leading = list(takewhile(lambda step: step.channelwise, model.steps))
         self.selected, self.leading_steps = self.select_first()
@@ -100,11 +101,11 @@ class _Lowering:
         if self.options.format.is_fixed:
             return ()
         if self.tree_reads_channels:
-            return (Guard(tuple(decisive), decisive[0].label, allows_nan=True),)
+            return (self.guard(decisive[0], True),)
         first = self.channels
         if isinstance(first, Linear) and not any(isinstance(s, Absorbance) for s in self.leading):
             first = self.selected
-        return tuple(Guard((node,), node.label) for node in dict.fromkeys([first, *decisive]))
+        return tuple(self.guard(node, False) for node in dict.fromkeys([first, *decisive]))
 
     @property
     def latent(self) -> Latent:

@@ -11,6 +11,8 @@ from mvgen.errors import InputError
 
 Choice = TypeVar("Choice")
 
+INPUT_ROUNDING_ALLOWANCE = 10  # times the tolerance, once readings are rounded to 16 bits
+
 
 @dataclass(frozen=True)
 class NumberFormat:

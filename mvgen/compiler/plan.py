@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from mvgen.compiler.accuracy import difference_smooth_rows
 from mvgen.compiler.fixed import to_integers
 from mvgen.compiler.floats import to_floats
 from mvgen.compiler.fold import fold
@@ -61,5 +62,8 @@ def plan(model: Pipeline, options: Options) -> Plan:
     if options.format.is_fixed:
         program = to_integers(program, model, options)
     else:
-        program = to_floats(drop_implied_guards(program, options.updatable), options)
+        program = drop_implied_guards(program, options.updatable)
+        if not options.updatable:
+            program = difference_smooth_rows(program, options.format)
+        program = to_floats(program, options)
     return Plan(model, options, program, stored_nodes(program, options))

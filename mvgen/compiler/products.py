@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.counts import WIDE, bits_to_spare, diffused, power_of_two
+from mvgen.compiler.counts import bits_to_spare, diffused, power_of_two
 from mvgen.compiler.intervals import bound
 from mvgen.compiler.matrices import Dense
 from mvgen.compiler.operations import Elementwise, Linear, Normalised
 from mvgen.compiler.program import Node
 
-_MARGIN = 8  # 16-bit weights must be this many times better than the tolerance on the probes
+_MARGIN = 5  # 16-bit weights must be this many times better than the tolerance on the probes
 _LOW_BITS = 14
+_LARGEST_RESULT = 0.9 * 2**31  # the rest is room for the rounding of the weights
 
 
 @dataclass(frozen=True)
@@ -56,23 +57,29 @@ def rounded_product(
     is_short = source.dtype == np.int16
     reach = np.abs(weights) @ bound(source) + np.abs(node.typical - weights @ typical)
     largest_weight, largest_sum = (32766, 2.0**46) if is_short else (2.0**30, 2.0**60)
-    unit = np.maximum(np.abs(weights).max(axis=1) / largest_weight, reach / largest_sum)
-    unit = power_of_two(unit)
-    exact = weights / unit[:, None]
+    finest = np.maximum(np.abs(weights).max(axis=1) / largest_weight, reach / largest_sum)
+    finest = np.maximum(finest, power_of_two(0))
+    allowed = tolerance / _MARGIN * node.probes.std(axis=0)
+    # After SNV or MSC the weights must still sum to zero.
+    keeps_sum = isinstance(node.source, Normalised)
 
-    def error(rounded: NDArray) -> NDArray:
-        return np.abs(deviations @ (rounded - exact).T).max(axis=0)
-
-    # After SNV or MSC the weights must still sum to zero, and only diffusion makes sure of that.
-    carried, nearest = diffused(exact), np.rint(exact)
-    carries = (error(carried) <= error(nearest)) | isinstance(node.source, Normalised)
-    high = np.where(carries[:, None], carried, nearest)
-
-    low, rounded = None, high
-    allowed = tolerance / _MARGIN * node.probes.std(axis=0) / unit
-    if is_short and (precise or (error(high) > allowed).any()):
-        low = diffused((exact - high) * 2**_LOW_BITS)
-        rounded = high + low / 2**_LOW_BITS
-    shift = max(1, -bits_to_spare(reach / unit, WIDE))
+    # A power of two makes the handiest scale, but wastes up to a bit.
+    for unit in power_of_two(finest), finest:
+        exact = weights / unit[:, None]
+        high, error = _rounded(exact, deviations, keeps_sum)
+        suffices = not is_short or (not precise and (error * unit <= allowed).all())
+        if suffices:
+            break
+    low = None if suffices else diffused((exact - high) * 2**_LOW_BITS)
+    rounded = high if low is None else high + low / 2**_LOW_BITS
+    shift = max(1, -bits_to_spare(reach / unit, _LARGEST_RESULT))
     bias = node.typical / unit - rounded @ typical
     return Product(source, high, low, bias, shift, unit * 2.0**shift, node.steps)
+
+
+def _rounded(exact: NDArray, deviations: NDArray, keeps_sum: bool) -> tuple[NDArray, NDArray]:
+    """For each output, the better of two roundings, and its largest error on the probes."""
+    carried, nearest = diffused(exact), np.rint(exact)
+    errors = [np.abs(deviations @ (table - exact).T).max(axis=0) for table in (carried, nearest)]
+    carries = (errors[0] <= errors[1]) | keeps_sum
+    return np.where(carries[:, None], carried, nearest), np.where(carries, *errors)

@@ -19,7 +19,7 @@ from mvgen.compiler.operations import (
     Trees,
 )
 from mvgen.compiler.options import Options
-from mvgen.compiler.program import Node, Program, in_order
+from mvgen.compiler.program import Function, Node, Program, in_order
 
 _PREDICTION_BUFFER_BYTES = 512
 _CHEAP = 2  # operations for an element, up to which loading it is no quicker
@@ -32,15 +32,11 @@ def stored_nodes(program: Program, options: Options) -> set[Node]:
     if options.target.vector_bytes:
         return stored | _stored_for_vectors(program, options)
 
-    lean = in_order(
-        root
-        for name, function in program.functions.items()
-        if name not in ("diagnose", "contributions")
-        for root in function.roots
-    )
-    spare = {True: min(_PREDICTION_BUFFER_BYTES, options.target.buffer_bytes)}
-    spare[False] = options.target.buffer_bytes
-    readings = _readings(program, options)
+    functions = list(program.functions.values())
+    lean = _readings([f for f in functions if f.name not in ("diagnose", "contributions")], options)
+    readings = _readings(functions, options) | lean
+    roomy = options.target.buffer_bytes
+    spare = {True: min(_PREDICTION_BUFFER_BYTES, roomy), False: roomy}
     for node in program.nodes:
         work, size = _work(node, stored), node.size * node.dtype.itemsize
         if node in stored or readings[node] <= 1 or work < _CHEAP:
@@ -53,16 +49,16 @@ def stored_nodes(program: Program, options: Options) -> set[Node]:
     return stored
 
 
-def _readings(program: Program, options: Options) -> Counter[Node]:
+def _readings(functions: list[Function], options: Options) -> dict[Node, int]:
     """How often each element of a node is read, in the function that reads it most."""
     most: Counter[Node] = Counter()
-    for function in program.functions.values():
+    for function in functions:
         readings: Counter[Node] = Counter()
         for node in in_order(function.roots):
-            for source in node.sources:
+            for source in set(node.sources):
                 readings[source] += _passes(node, options)
         most |= readings
-    return most
+    return dict(most)
 
 
 def _passes(node: Node, options: Options) -> int:

@@ -28,6 +28,7 @@ from mvgen.emit.templating import render
 from mvgen.emit.text import Index, c_type, literal
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*"}
+_KERNEL_NAMES = {"element": "{}_at", "row": "compute_{}", "block": "{}_block"}
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,13 @@ class Kernels:
         self.vector_lanes: set[int] = set()
         self._kernels: dict[tuple[Node, str], Kernel] = {}
         self._tables: dict[Hashable, Table] = {}
-        self._arrays, self._globals = Names(), Names()
+        self._names = Names()
+        # The entry points' parameters keep their names, whatever else would like them.
+        self.name(plan.program.input)
+        for function in plan.program.functions.values():
+            for output in function.outputs:
+                is_namesake = output.node.label == output.name
+                self._names.of(output.node if is_namesake else output.name, output.name)
         self.loops = {
             name: partial(getattr(loops, name), options=plan.options)
             for name in ("dense_loop", "pair_lanes", "sweep_over", "tree_form")
@@ -67,16 +74,14 @@ class Kernels:
         return list(self._tables.values())
 
     def name(self, node: Node) -> str:
-        return self._arrays.of(
-            node, f"{node.label}_is_usable" if isinstance(node, Guard) else node.label
-        )
+        return "" if isinstance(node, Guard) else self._names.of(node, node.label)
 
     def table(self, node: Node, suffix: str, values: NDArray, *, fitted: bool = True) -> Table:
         """`fitted` tables change with a refit, so updatable code takes them as parameters."""
         is_parameter = fitted and self.options.updatable
         key = (node, suffix) if is_parameter else (values.shape, values.dtype, values.tobytes())
         if key not in self._tables:
-            name = self._globals.of(key, f"{node.label}_{suffix}".rstrip("_"))
+            name = self._names.of(key, f"{node.label}_{suffix}".rstrip("_"))
             in_flash = self.options.target.reads_flash and not is_parameter
             self._tables[key] = Table(name, values, is_parameter, in_flash)
         return self._tables[key]
@@ -130,11 +135,10 @@ class Kernels:
     def at(self, node: Node, index: Index, lanes: int = 1) -> str:
         """An element as an operand; or with `lanes`, that many from there on."""
         text = self.bare(node, index, lanes)
-        is_compound = isinstance(node, Normalised | Elementwise) or (
-            isinstance(node, Gather) and isinstance(node.source, Normalised | Elementwise)
-        )
-        is_compound &= not self.is_array(node) and not text.startswith("logarithm(")
-        return f"({text})" if is_compound else text
+        while isinstance(node, Gather) and not self.is_array(node):
+            node = node.source
+        has_operator = isinstance(node, Normalised) or getattr(node, "function", "") in _OPERATORS
+        return f"({text})" if has_operator and not self.is_array(node) else text
 
     def bare(self, node: Node, index: Index, lanes: int = 1) -> str:
         """An element as a whole expression. A node of one element has it at every index."""
@@ -170,7 +174,7 @@ class Kernels:
                 return f"{centred} * {scale}[1]"
             case Rescale():
                 a, b, *c = (self.at(source, index) for source in node.sources)
-                wide = f"({self.widened(a)} * {b}) + {c[0]}" if c else f"{self.widened(a)} * {b}"
+                wide = f"((int64_t){a} * {b}) + {c[0]}" if c else f"(int64_t){a} * {b}"
                 return self.narrowed(wide, node.shift, node.limit)
         return self.call(node, "element", index if index.variable else f"{index}u")
 
@@ -178,11 +182,13 @@ class Kernels:
     def add_pair(self) -> str:
         return "add_pair_dual" if self.options.target.has_dual_multiply else "add_pair"
 
+    def bias_is_small(self, node: Linear) -> bool:
+        """A running sum may then start from it. A large one would cost every addition digits."""
+        is_small = node.bias is not None and (abs(node.bias) <= node.probes.std(axis=0)).all()
+        return bool(is_small) and not self.options.updatable
+
     def take_params(self, nodes: list[Node]) -> bool:
         return any(self._kernel(node, "row", 1).takes_params for node in nodes)
-
-    def widened(self, operand: str) -> str:
-        return f"(int64_t){operand}"
 
     def narrowed(self, wide: str, shift: int, limit: int | None = None) -> str:
         shifted = f"shifted({wide}, {shift}u)"
@@ -210,13 +216,11 @@ class Kernels:
     def _kernel(self, node: Node, form: str, rows: int) -> Kernel:
         key = node, f"{form} {rows}"
         if key not in self._kernels:
-            name = self.name(node)
-            wish = {"element": f"{name}_at", "row": f"compute_{name}", "block": f"{name}_block"}[
-                form
-            ]
-            name = self._globals.of(
-                key, name if isinstance(node, Guard) and form == "row" else wish
-            )
+            if isinstance(node, Guard):
+                wish = f"{node.label}{'_block' * (form == 'block')}_ok"
+            else:
+                wish = _KERNEL_NAMES[form].format(self.name(node))
+            name = self._names.of(key, wish)
             context = {"c": self, "node": node, "rows": rows, "PREFIX": self.prefix.upper()}
             text = render(f"kernels/{self._template(node, form)}.c", **context, **self.loops)
             comment, _, body = text.partition("*/\n")

@@ -50,8 +50,8 @@ class Table:
 class Names:
     """Hands out identifiers, each once."""
 
-    def __init__(self, *reserved: str) -> None:
-        self._taken = set(reserved)
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
         self._given: dict[Hashable, str] = {}
 
     def of(self, owner: Hashable, wish: str) -> str:

@@ -81,14 +81,16 @@ def initialiser(values: NDArray, indent: int = 0) -> str:
 
 def _braced(items: list[str], axes: list[int], indent: int, item_width: int) -> str:
     margin = " " * (indent + 4)
-    if len(axes) == 1:
-        size = max(1, (LINE_WIDTH - len(margin)) // item_width)
-        lines = [", ".join(items[i : i + size]) for i in range(0, len(items), size)]
-    else:
-        size = len(items) // axes[0]
-        parts = (items[i : i + size] for i in range(0, len(items), size))
-        lines = [_braced(part, axes[1:], indent + 4, item_width) for part in parts]
-    return f"{{\n{margin}" + f",\n{margin}".join(lines) + f"\n{margin[4:]}}}"
+    per_line = max(1, (LINE_WIDTH - len(margin) - len(axes) + 1) // item_width)
+
+    def parts(items: list[str], axes: list[int], margin: str) -> str:
+        size = per_line if len(axes) == 1 else len(items) // axes[0]
+        groups = (items[i : i + size] for i in range(0, len(items), size))
+        if len(axes) == 1:
+            return f",\n{margin}".join(map(", ".join, groups))
+        return f",\n{margin}".join(f"{{{parts(g, axes[1:], margin + ' ')}}}" for g in groups)
+
+    return f"{{\n{margin}{parts(items, axes, margin)}\n{margin[4:]}}}"
 
 
 def string(text: str) -> str:

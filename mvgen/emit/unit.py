@@ -65,7 +65,8 @@ class Unit:
         return self.render(
             "model.c",
             params=self.params,
-            tables=model_tables,
+            # An index into a row of one element is never needed.
+            tables=[table for table in model_tables if f"{table.name}[" in functions + test],
             test_tables=test_tables,
             piece=runtime.piece,
             helpers=runtime.pieces_called_by(functions + test),

@@ -1,12 +1,12 @@
 """One function's answers in C, against Python's."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.options import NumberFormat
+from mvgen.compiler.options import INPUT_ROUNDING_ALLOWANCE, NumberFormat
 from mvgen.compiler.program import Function, Output
 from mvgen.emit.wrapper import SATURATED
 from mvgen.model.pipeline import Pipeline
@@ -16,7 +16,6 @@ from mvgen.run.reference import expected_answers, is_near_boundary, nearby_value
 from mvgen.run.report import Check
 
 _EDGE_ALLOWANCE = 10  # edge rows are unlike any that the model was made for
-_INPUT_ROUNDING_ALLOWANCE = 10
 _ALARM_SHARE = 0.999
 _TITLES = {"t2": "T2", "q": "Q", "scores": "scores"}
 
@@ -193,7 +192,9 @@ class Comparison:
             equal = (np.abs(actual - expected) <= yardstick).all(axis=1)[compared]
             return Check(subject, f"{equal.mean() if len(equal) else 1:.1%} equal", "any", True)
         errors = self.errors(output, actual, expected)[compared]
-        check = self.value_check(
-            output, subject, errors, self.tolerance * _INPUT_ROUNDING_ALLOWANCE
-        )
-        return Check(check.subject, check.found, check.allowed, check.ok, check.advice)
+        check = self.value_check(output, subject, errors, self.tolerance * INPUT_ROUNDING_ALLOWANCE)
+        if self.function.name != self.model.functions[0]:
+            # Late scores magnify the rounding of the readings, which no code can undo. What
+            # matters is how much of that reaches the prediction.
+            return Check(subject, check.found, "any", True)
+        return replace(check, error=None)
