@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mvgen.errors import InputError, NotFittedError
 from mvgen.files import StrPath
-from mvgen.model.chain import Chain
+from mvgen.model.blocks import as_blocks
+from mvgen.model.chain import Chain, halves
 from mvgen.model.display import Table, model_html
 from mvgen.model.estimator import Estimator, require_between
-from mvgen.model.inputs import Array, Names, as_labels, as_responses, query_rows, training_rows
+from mvgen.model.fitting import fit_chain
+from mvgen.model.inputs import Array, Names, query_rows
 from mvgen.model.profile import Profile, Record, Sample, invented_sample
 from mvgen.model.scores import Scores, labels_at, score_test_set
-from mvgen.model.training import Training
 
 _NEEDS = {
     "predict": "it must end in PLS, PLSDA, Linear, LDA or Tree",
@@ -37,6 +40,9 @@ class Diagnosis(NamedTuple):
     outlier: Array
 
     def table(self) -> Table:
+        if hasattr(self.t2, "dask"):  # showing it must not start the work
+            limits = [["T²", f"{self.t2_limit:.4g}"], ["Q", f"{self.q_limit:.4g}"]]
+            return Table("Outliers: not computed yet", ["", "limit"], limits)
         t2, q = np.atleast_1d(self.t2, self.q)
         title = f"Outliers: {np.sum(self.outlier):,} of {len(t2):,} rows"
         if unanswered := np.isnan(t2).sum():
@@ -64,6 +70,7 @@ class Contributions(NamedTuple):
 class Model(Estimator):
     """The methods that users call. X is an array or a data frame, or a 1-D row.
 
+    X may also be memory-mapped, or a series of chunks, or a Dask array, which gets lazy answers.
     A row that cannot be answered gets NaN, the label None and an outlier flag, never an exception.
     """
 
@@ -88,10 +95,10 @@ class Model(Estimator):
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
-        rows, output = self._fit(X, y, output_wanted=True)
-        return self.transform(rows) if output is None else output
+        output = self._fit(X, y, output_wanted=True)
+        return self.transform(X) if output is None else output
 
-    def _fit(self, X: Any, y: Any, output_wanted: bool) -> tuple[Array, Array | None]:
+    def _fit(self, X: Any, y: Any, output_wanted: bool) -> Array | None:
         before = vars(self).copy()
         try:
             chain = self._chain_to_fit()
@@ -99,77 +106,58 @@ class Model(Estimator):
             means_refit = y is not None or self.record.original is not None
             if means_refit and all(step.given for step in chain.steps):
                 raise InputError(f"{self.describe()} was fitted elsewhere, and cannot be refitted")
-            data = _training_data(chain, X, y)
-            output = chain.fit(data, output_wanted)
+            self.record = Record()  # a step may be sent to other processes while it learns
+            self.record, output = fit_chain(chain, X, y, output_wanted)
         except BaseException:
             self.__dict__ = before  # a failed fit leaves the earlier one whole
             raise
-        target = data.target
-        self.n_features_in_, self.classes_ = data.X.shape[1], chain.steps[-1].classes_
-        self.record = Record(
-            data.names,
-            target.names if target else None,
-            getattr(target, "is_vector", None),
-            Sample(data),
-        )
-        return data.X, output
+        self.n_features_in_, self.classes_ = chain.steps[0].n_features_in_, chain.steps[-1].classes_
+        return output
 
     def predict(self, X: Any) -> Any:
         """Responses, 1-D if y was; or labels of the type that `fit` was given."""
-        chain, rows, single = self._query("predict", X)
-        if self.classes_ is None:
-            answers = chain.values(rows)
-            answers = answers[:, 0] if self.y_is_vector_ else answers
-        else:
-            answers = labels_at(self.classes_, chain.class_indices(rows))
-        return answers[0] if single else answers
+        chain = self._chain_for("predict")
+        if self.classes_ is not None:
+            return labels_at(self.classes_, self._answer(chain.class_indices, X))
+        values = self._answer(chain.values, X)
+        return values.T[0] if self.y_is_vector_ else values
 
     def class_indices(self, X: Any) -> Array:
         """Each row's place in `classes_`, or -1."""
-        chain, rows, single = self._query("predict", X)
+        chain = self._chain_for("predict")
         if self.classes_ is None:
             raise InputError(f"{self.describe()} is not a classifier")
-        return _unwrap(chain.class_indices(rows), single)
+        return self._answer(chain.class_indices, X)
 
     def predict_proba(self, X: Any) -> Array:
         """A column for each of `classes_`."""
-        chain, rows, single = self._query("predict_proba", X)
-        return _unwrap(chain.probabilities(rows), single)
+        return self._answer(self._chain_for("predict_proba").probabilities, X)
 
     def transform(self, X: Any) -> Array:
         """The scores; or the preprocessed rows, if there is no latent step."""
-        chain, rows, single = self._query("transform", X)
-        return _unwrap(chain.transform(rows), single)
+        return self._answer(self._chain_for("transform").transform, X)
 
     def inverse_transform(self, scores: Any) -> Array:
         """The rows that these scores stand for, in the units of the input."""
         chain = self._chain_for("transform")
-        rows, single = query_rows(scores, chain.transformers[-1].n_features_out_, None, "scores")
-        return _unwrap(chain.inverse_transform(rows), single)
+        width = chain.transformers[-1].n_features_out_
+        return _answer(chain.inverse_transform, scores, width, None, "scores")
 
     def impute(self, X: Any) -> Array:
         """X with each NaN replaced by its expected value, given the rest of the row."""
         chain = self._chain_for(None)
         chain.require_projection("impute")
-        rows, single = query_rows(X, self.n_features_in_, self.feature_names_in_)
-        return _unwrap(chain.impute(rows), single)
+        return self._answer(chain.impute, X)
 
     def diagnose(self, X: Any) -> Diagnosis:
         """How far each row is from what the latent step was fitted on."""
-        chain, rows, single = self._query("diagnose", X)
-        assert chain.latent is not None
-        t2, q = (
-            _unwrap(part[:, 0], single) for part in chain.monitor(rows, chain.latent.statistics)
-        )
+        t2, q = (half.T[0] for half in self._monitor("diagnose", "statistics", X))
         t2_limit, q_limit = self.limits_
         return Diagnosis(t2, q, t2_limit, q_limit, ~((t2 <= t2_limit) & (q <= q_limit)))
 
     def contributions(self, X: Any) -> Contributions:
         """Which channels are behind each row's T² and Q."""
-        chain, rows, single = self._query("contributions", X)
-        assert chain.latent is not None
-        t2, q = chain.monitor(rows, chain.latent.channel_contributions)
-        return Contributions(_unwrap(t2, single), _unwrap(q, single))
+        return Contributions(*self._monitor("contributions", "channel_contributions", X))
 
     def with_limits(self, t2: float | None = None, q: float | None = None) -> Self:
         """A copy with alarm limits of your own. None keeps a limit, and infinity turns it off."""
@@ -182,12 +170,12 @@ class Model(Estimator):
                 limits[position] = float(limit)
         return self._with(limits=tuple(limits))
 
-    def evaluate(self, X: Any, y: Any) -> Scores:
-        """The model's error on a test set."""
+    def evaluate(self, X: Any, y: Any = None) -> Scores:
+        """The model's error on a test set. Chunks may carry y themselves."""
         self._chain_for("predict")
         return score_test_set(self, X, y)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any = None) -> float:
         """Accuracy, or the mean R² of the responses: the figure that scikit-learn maximises."""
         return self.evaluate(X, y).merit
 
@@ -278,9 +266,13 @@ class Model(Estimator):
             raise InputError(f"{self.describe()} has no {function}: {_NEEDS[function]}")
         return chain
 
-    def _query(self, function: str, X: Any) -> tuple[Chain, Array, bool]:
+    def _answer(self, formula: Callable[[Array], Array], X: Any) -> Any:
+        return _answer(formula, X, self.n_features_in_, self.record.feature_names, "X")
+
+    def _monitor(self, function: str, hook: str, X: Any) -> list[Any]:
         chain = self._chain_for(function)
-        return chain, *query_rows(X, self.n_features_in_, self.record.feature_names)
+        formula = partial(chain.monitor_joined, formula=getattr(chain.latent, hook))
+        return halves(self._answer(formula, X))
 
     def _with(self, **changes: Any) -> Self:
         twin = copy(self)
@@ -317,16 +309,10 @@ class Model(Estimator):
         return model_html(self)
 
 
-def _unwrap(answers: Array, single: bool) -> Array:
-    return answers[0] if single else answers
-
-
-def _training_data(chain: Chain, X: Any, y: Any) -> Training:
-    rows, names = training_rows(X)
-    learners = [step for step in chain.steps if step.supervised and not step.given]
-    if not learners:
-        return Training(rows, names)
-    if y is None:
-        raise InputError(f"{learners[0].describe()} needs y: call fit(X, y)")
-    read = as_labels if chain.steps[-1].classifies else as_responses
-    return Training(rows, names, read(y, len(rows)))
+def _answer(
+    formula: Callable[[Array], Array], X: Any, width: int, names: Names | None, what: str
+) -> Any:
+    if (blocks := as_blocks(X)) is not None:
+        return blocks.answer(formula, width, names)
+    rows, single = query_rows(X, width, names, what)
+    return formula(rows)[0] if single else formula(rows)

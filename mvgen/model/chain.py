@@ -68,19 +68,27 @@ class Chain:
                     "which spreads a missing channel over the others"
                 )
 
-    def fit(self, data: Training, output_wanted: bool) -> Array | None:
+    def fit(self, data: Training, output_wanted: bool, start: int = 0) -> Array | None:
         """Fit each step to the output of the one before. Returns the last output, if to hand."""
-        for step in self.steps[:-1]:
+        for step in self.steps[start:-1]:
             data.output_wanted = True
-            output = _fit_step(step, data)
-            if output is None:
-                output = map_blocks(step.apply, data.X)
-            if self.missing == "project" and step is self.latent:
-                output = _project_left_out_rows(step, data.X, output)
-            raw = data.raw and not step.computes
-            data = Training(output, step.names_out(data.names), data.target, raw)
+            data = self._after(step, data, _fit_step(step, data))
         data.output_wanted = output_wanted
         return _fit_step(self.steps[-1], data)
+
+    def last_input(self, data: Training) -> Training:
+        """What `fit` would give the last step, with the same refusals; the others are fitted."""
+        for step in self.steps[:-1]:
+            data = self._after(step, _screened(step, data), None)
+        return _screened(self.steps[-1], data)
+
+    def _after(self, step: Step, data: Training, output: Array | None) -> Training:
+        if output is None:
+            output = map_blocks(step.apply, data.X)
+        if self.missing == "project" and step is self.latent:
+            output = _project_left_out_rows(step, data.X, output)
+        raw = data.raw and not step.computes
+        return Training(output, step.names_out(data.names), data.target, raw)
 
     def values(self, X: Array) -> Array:
         """Responses, or the value of each class."""
@@ -107,9 +115,12 @@ class Chain:
 
     def monitor(self, X: Array, formula: Callable[[Array], tuple[Array, Array]]) -> list[Array]:
         """T² and Q, or their contributions, each with a row for each row of X."""
+        return halves(self.monitor_joined(X, formula))
+
+    def monitor_joined(self, X: Array, formula: Callable[[Array], tuple[Array, Array]]) -> Array:
+        """The same, side by side."""
         assert self.latent is not None
-        both = self._run(X, self.before_latent, self.latent, formula, scale_q=True)
-        return [np.ascontiguousarray(half) for half in np.hsplit(both, 2)]
+        return self._run(X, self.before_latent, self.latent, formula, scale_q=True)
 
     def inverse_transform(self, scores: Array) -> Array:
         return map_blocks(lambda Z: _invert(self.transformers, Z), scores)
@@ -206,6 +217,12 @@ def _invert(steps: tuple[Step, ...], Z: Array) -> Array:
     return Z
 
 
+def halves(both: Any) -> list[Any]:
+    """The left and right of an array, which may be a lazy one."""
+    middle = both.shape[-1] // 2
+    return [both[..., :middle].copy(), both[..., middle:].copy()]
+
+
 def map_blocks(formula: Callable[[Array], Array], X: Array) -> Array:
     """A row-wise formula over X in float64, a block at a time so that each stays in cache."""
 
@@ -228,20 +245,34 @@ def in_step(step: Step, hook: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return hook(*arguments)
     except InputError as error:
-        raise InputError(f"{step.describe()}: {error}") from None
+        if hasattr(error, "step"):  # a pass over blocks runs the earlier steps too
+            raise
+        named = InputError(f"{step.describe()}: {error}")
+        vars(named)["step"] = step.describe()
+        raise named from None
+
+
+def introduce(step: Step, width: int, classes: Array | None) -> bool:
+    """Tell a step what it will be given. False if it has nothing to learn."""
+    if step.given:
+        require_width(step, width)
+        return False
+    step.n_features_in_ = width
+    if step.classifies:
+        step.classes_ = classes
+    return True
+
+
+def _screened(step: Step, data: Training) -> Training:
+    if not (step.screens_input or step.given):
+        in_step(step, data.require_finite)
+    return data
 
 
 def _fit_step(step: Step, data: Training) -> Array | None:
-    width = data.X.shape[1]
-    if step.given:
-        require_width(step, width)
+    if not introduce(step, data.X.shape[1], getattr(data.target, "classes", None)):
         return None
-    step.n_features_in_ = width
-    if step.classifies:
-        step.classes_ = data.labels.classes
-    if not step.screens_input:
-        in_step(step, data.require_finite)
-    return in_step(step, step.learn, data)
+    return in_step(step, step.learn, _screened(step, data))
 
 
 def _project_left_out_rows(latent: Step, X: Array, scores: Array) -> Array:

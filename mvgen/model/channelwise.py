@@ -1,18 +1,17 @@
 """Steps in which each output depends on one input, so that a missing channel stays one channel."""
 
 from collections.abc import Sequence
-from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 
 from mvgen.algorithms.checks import column_label, require_choice
-from mvgen.algorithms.threads import map_threads
 from mvgen.errors import InputError
-from mvgen.model.inputs import Array, Names, per_channel, row_blocks
+from mvgen.model.deviations import Deviations
+from mvgen.model.inputs import Array, Names, per_channel
 from mvgen.model.step import Step
-from mvgen.model.training import Training
+from mvgen.model.training import TrainingRows
 
 
 class Select(Step):
@@ -33,7 +32,10 @@ class Select(Step):
     def __init__(self, columns: Any) -> None:
         self.columns = columns
 
-    def learn(self, data: Training) -> None:
+    def passes(self, raw: bool) -> int:
+        return 0
+
+    def learn(self, data: TrainingRows) -> None:
         self.indices_ = resolve_columns(self.columns, self.n_features_in_, data.names)
         self.check_arrays()
 
@@ -147,9 +149,14 @@ class Standardize(Step):
         require_choice("center", self.center, (True, False))
         require_choice("scale", self.scale, (True, False))
 
-    def learn(self, data: Training) -> None:
-        data.require_finite(allow_nan=True)
-        mean, deviation = _moments(data)
+    def passes(self, raw: bool) -> int:
+        return 1
+
+    def learn(self, data: TrainingRows) -> None:
+        columns = data.total(Deviations.of)
+        if not columns.count.all():
+            raise InputError(f"{column_label(columns.count.argmin(), data.names)} holds only NaN")
+        mean, deviation = columns.mean, columns.deviation
         constant = deviation <= 4 * np.finfo(float).eps * np.abs(mean)
         self.mean_ = mean if self.center else np.zeros_like(mean)
         self.scale_ = np.where(constant | (not self.scale), 1.0, deviation)
@@ -166,35 +173,6 @@ class Standardize(Step):
 
     def invert(self, Z: Array) -> Array:
         return Z * self.scale_ + self.mean_
-
-
-def _moments(data: Training) -> tuple[Array, Array]:
-    """Each column's mean and deviation, by the corrected two-pass formula."""
-    mean, low, high, complete = data.summarised()
-    # Working in units of the range keeps the squares from overflowing or vanishing.
-    unit = np.where(high > low, high / 2 - low / 2, 1.0)
-    parts = (data.X[rows] for rows in row_blocks(*data.X.shape, cells=2**20))
-    sums = map_threads(partial(_centred_sums, mean, unit, complete), parts)
-    count, total, squares = np.sum(sums, axis=0)
-    if not count.all():
-        raise InputError(f"{column_label(int(count.argmin()), data.names)} holds only NaN")
-    variance = (squares - total**2 / count).clip(0) / (count - 1).clip(1)
-    return mean + unit * total / count, unit * np.sqrt(variance)
-
-
-def _centred_sums(mean: Array, unit: Array, complete: bool, X: Array) -> Array:
-    count, total, squares = sums = np.zeros((3, X.shape[1]))
-    for rows in row_blocks(*X.shape):
-        centred = X[rows] - mean
-        centred /= unit
-        count += len(centred)
-        if not complete:
-            gaps = np.isnan(centred)
-            count -= gaps.sum(axis=0)
-            centred[gaps] = 0
-        total += np.einsum("ij->j", centred)
-        squares += np.einsum("ij,ij->j", centred, centred)
-    return sums
 
 
 class Absorbance(Step):
@@ -218,7 +196,7 @@ class Absorbance(Step):
     def learns_from_rows(self) -> bool:
         return False
 
-    def learn(self, data: Training) -> None:
+    def learn(self, data: TrainingRows) -> None:
         self.reference_ = per_channel(self.reference, self.n_features_in_, data.names, "reference")
         self.dark_ = per_channel(self.dark, self.n_features_in_, data.names, "dark")
         self.check_arrays()

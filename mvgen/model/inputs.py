@@ -81,13 +81,17 @@ def training_rows(table: Any, what: str = "X") -> tuple[Array, Names | None]:
     X, names = as_numbers(table, what), column_names(table)
     if X.ndim == 1:
         X = X[:, None]
-    if X.ndim != 2 or X.size == 0:
-        raise InputError(f"{what} must be a table with rows and columns, but has shape {X.shape}")
-    if X.shape[1] > MAX_CHANNELS:
-        raise InputError(f"{what} has {X.shape[1]:,} columns; the limit is {MAX_CHANNELS:,}")
+    require_table(X.shape, names, what)
+    return X, names
+
+
+def require_table(shape: tuple[int, ...], names: Names | None, what: str) -> None:
+    if len(shape) != 2 or 0 in shape:
+        raise InputError(f"{what} must be a table with rows and columns, but has shape {shape}")
+    if shape[1] > MAX_CHANNELS:
+        raise InputError(f"{what} has {shape[1]:,} columns; the limit is {MAX_CHANNELS:,}")
     if names:
         _refuse_repeats(names, names, what)
-    return X, names
 
 
 def query_rows(table: Any, width: int, names: Names | None, what: str = "X") -> tuple[Array, bool]:
@@ -111,12 +115,16 @@ def match_columns(table: Any, names: Names, what: str) -> Any:
     given = _as_names(table.index) if is_row else column_names(table)
     if given is None or given == names:
         return table
+    columns = column_places(given, names, what)
+    return table.iloc[columns] if is_row else getattr(table, "iloc", table)[:, columns]
+
+
+def column_places(given: Names, names: Names, what: str) -> list[int]:
     position = {name: column for column, name in enumerate(given)}
     if absent := [name for name in names if name not in position]:
         raise InputError(f"{what} lacks columns that the model was fitted on: {listing(absent)}")
     _refuse_repeats(given, names, what)
-    columns = [position[name] for name in names]
-    return table.iloc[columns] if is_row else getattr(table, "iloc", table)[:, columns]
+    return [position[name] for name in names]
 
 
 def per_channel(values: Any, width: int, names: Names | None, what: str) -> Array:
@@ -160,7 +168,7 @@ class Labels:
 
 
 def as_responses(y: Any, n_rows: int) -> Responses:
-    Y, names = as_numbers(y, "y"), _response_names(y)
+    Y, names = as_numbers(y, "y"), response_names(y)
     if Y.ndim not in (1, 2) or len(Y) != n_rows or Y.size == 0:
         raise InputError(f"X has {n_rows} rows, but y has shape {Y.shape}")
     is_vector = Y.ndim == 1
@@ -175,11 +183,16 @@ def as_labels(y: Any, n_rows: int) -> Labels:
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(f"y must hold a label for each of {n_rows} rows, not shape {labels.shape}")
     classes, codes = factorize(labels.ravel(), "y")
+    require_classes(classes, n_rows)
+    return Labels(classes, codes, response_names(y))
+
+
+def require_classes(classes: Array, n_rows: int | None = None) -> None:
     if len(classes) > MAX_CLASSES:
         raise InputError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
-    if classes.dtype.kind == "f" and len(classes) > max(10, n_rows // 4) and (classes % 1).any():
+    many = n_rows is not None and len(classes) > max(10, n_rows // 4)
+    if many and classes.dtype.kind == "f" and (classes % 1).any():
         raise InputError("y looks like measured values, but a classifier needs class labels")
-    return Labels(classes, codes, _response_names(y))
 
 
 def factorize(labels: Array, what: str) -> tuple[Array, Array]:
@@ -204,6 +217,7 @@ def factorize(labels: Array, what: str) -> tuple[Array, Array]:
     return np.array(list(code_of), dtype=object), codes
 
 
-def _response_names(y: Any) -> Names | None:
-    name = y.name if getattr(y, "ndim", 2) == 1 and hasattr(y, "name") else None
+def response_names(y: Any) -> Names | None:
+    is_series = getattr(y, "ndim", 2) == 1 and not hasattr(y, "numblocks")  # Dask names its tasks
+    name = getattr(y, "name", None) if is_series else None
     return column_names(y) if name is None else (str(name),)

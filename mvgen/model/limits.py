@@ -1,6 +1,7 @@
 """The largest things that mvgen accepts. Anything beyond them is refused at once."""
 
 MAX_CHANNELS = 100_000
+MAX_STREAMED_CHANNELS = 10_000  # of a fit from chunks, which holds a few p x p matrices
 MAX_CLASSES = 10_000
 MAX_STEPS = 100
 MAX_POLYNOMIAL_ORDER = 30  # of Detrend and SavGol

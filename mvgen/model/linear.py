@@ -1,6 +1,8 @@
 """Least squares and linear discriminant analysis."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,7 +13,7 @@ from mvgen.model.inputs import Array, as_numbers, row_blocks
 from mvgen.model.limits import MAX_CHANNELS
 from mvgen.model.profile import Record
 from mvgen.model.step import Imported, LinearPredictor
-from mvgen.model.training import Training
+from mvgen.model.training import Tally, Training, TrainingRows
 
 DEPENDENT = 1e-10
 """Directions with less than this share of the largest singular value are rounding noise."""
@@ -42,14 +44,23 @@ class Linear(LinearPredictor):
             record=Record(y_is_vector=beta.ndim == 1),
         )
 
-    def learn(self, data: Training) -> None:
-        X, Y, p = data.X, data.Y, self.n_features_in_
-        self.mean_, self.bias_ = data.summarised().mean, Y.mean(axis=0)
-        factor = _compress(
-            lambda rows: np.hstack([X[rows] - self.mean_, Y[rows] - self.bias_]), len(X), p
-        )
+    def passes(self, raw: bool) -> int:
+        return 2
+
+    def learn(self, data: TrainingRows) -> None:
+        tally, y_total = data.total(lambda part: (Tally.of(part), part.Y.sum(axis=0)))
+        self.mean_, self.bias_, p = tally.summary.mean, y_total / tally.n_rows, self.n_features_in_
+        factor = data.total(self._joint_factor).matrix
         left, whitening = _whiten(factor[:, :p], self)
         self.weights_ = whitening @ (left.T @ factor[:, p:])
+
+    def _joint_factor(self, data: Training) -> "_Factor":
+        X, Y = data.X, data.Y
+        return _Factor(
+            _compress(
+                lambda rows: np.hstack([X[rows] - self.mean_, Y[rows] - self.bias_]), *X.shape
+            )
+        )
 
 
 class LDA(LinearPredictor):
@@ -58,21 +69,33 @@ class LDA(LinearPredictor):
     classifies = True
     link_ = "softmax"
 
-    def learn(self, data: Training) -> None:
-        X, codes = data.X, data.labels.codes
-        sizes = np.bincount(codes)
-        if not 1 < len(sizes) < len(X):
-            raise InputError("it needs at least 2 classes, and more rows than classes")
+    def passes(self, raw: bool) -> int:
+        return 3
+
+    def learn(self, data: TrainingRows) -> None:
         self.mean_ = data.summarised().mean
-        centres = np.zeros((len(sizes), X.shape[1]))
-        for rows in row_blocks(len(X), max(X.shape[1], len(sizes))):
-            centres += (np.arange(len(sizes))[:, None] == codes[rows]) @ (X[rows] - self.mean_)
-        centres /= sizes[:, None]
-        within = _compress(lambda rows: X[rows] - self.mean_ - centres[codes[rows]], *X.shape)
-        _, whitening = _whiten(within / np.sqrt(len(X) - len(sizes)), self)
+        sizes, totals = data.total(self._class_totals)
+        n, centres = sizes.sum(), totals / sizes[:, None]
+        if not 1 < len(sizes) < n:
+            raise InputError("it needs at least 2 classes, and more rows than classes")
+        within = data.total(partial(self._within_factor, centres)).matrix
+        _, whitening = _whiten(within / np.sqrt(n - len(sizes)), self)
         white_centres = centres @ whitening
         self.weights_ = whitening @ white_centres.T
-        self.bias_ = np.log(sizes / len(X)) - (white_centres**2).sum(axis=1) / 2
+        self.bias_ = np.log(sizes / n) - (white_centres**2).sum(axis=1) / 2
+
+    def _class_totals(self, data: Training) -> tuple[Array, Array]:
+        X, codes, m = data.X, data.labels.codes, len(self.classes_)
+        totals = np.zeros((m, X.shape[1]))
+        for rows in row_blocks(len(X), max(X.shape[1], m)):
+            totals += (np.arange(m)[:, None] == codes[rows]) @ (X[rows] - self.mean_)
+        return np.bincount(codes, minlength=m), totals
+
+    def _within_factor(self, centres: Array, data: Training) -> "_Factor":
+        X, codes = data.X, data.labels.codes
+        return _Factor(
+            _compress(lambda rows: X[rows] - self.mean_ - centres[codes[rows]], *X.shape)
+        )
 
 
 class LinearClassifier(Imported, LinearPredictor):
@@ -85,6 +108,17 @@ class LinearClassifier(Imported, LinearPredictor):
         super().check_arrays()
         if self.link_ not in (None, "softmax"):
             raise InputError(f"unknown link {self.link_!r:.60}")
+
+
+@dataclass(frozen=True)
+class _Factor:
+    """What `_compress` gives, in a form that merges with that of other rows."""
+
+    matrix: Array
+
+    def __add__(self, other: "_Factor") -> "_Factor":
+        both: Any = np.linalg.qr(np.vstack([self.matrix, other.matrix]), mode="r")
+        return _Factor(both)
 
 
 def _compress(rows_of: Callable[[slice], Array], n: int, p: int) -> Array:

@@ -18,6 +18,7 @@ N_PROBES = 64
 ROWS_PER_PROBE = 3
 FEWEST_SAMPLE_ROWS = 64
 MOST_SAMPLE_ROWS = 8192
+GOLDEN = np.uint32(2654435769)  # 2**32 over the golden ratio
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,13 @@ class Sample:
     """
 
     def __init__(self, data: Training) -> None:
-        n, p = data.X.shape
         self.summary: ColumnSummary | None = None
-        self.rows = data.X
-        self.Y = data.Y if isinstance(data.target, Responses) else None
-        if n * p <= SMALL_CELLS:
-            self.rows, self.Y = self.rows.copy(), None if self.Y is None else self.Y.copy()
-            return
-        size = min(n, MOST_SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, SMALL_CELLS // p))
-        chosen = np.sort(np.random.default_rng(0).choice(n, size, replace=False))
-        self.rows, self.Y = self.rows[chosen], None if self.Y is None else self.Y[chosen]
-        self.summary = data.summarised()
+        if data.X.size <= SMALL_CELLS:
+            Y = _responses(data)
+            self.rows, self.Y = data.X.copy(), None if Y is None else Y.copy()
+        else:
+            excerpt = Excerpt.of(data, 0)
+            self.rows, self.Y, self.summary = excerpt.rows, excerpt.Y, data.summarised()
 
     def profile(self, chain: Chain) -> Profile:
         rows = np.ascontiguousarray(self.rows, np.float64)
@@ -63,6 +60,50 @@ class Sample:
             errors = errors[~np.isnan(errors[:, 0])]
             rmse = _root_mean_square(errors) if len(errors) else None
         return Profile(_probes(chain, filled, mean), mean, low, high, spreads, rmse)
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The rows of a `Sample`, chosen by their numbers alone: the same however they were chunked.
+
+    Each row has a key, and those with the lowest keys are kept. Multiples of the golden ratio
+    spread them evenly over the table, in step with no period of it, such as an image's width.
+    """
+
+    keys: Array
+    rows: Array
+    Y: Array | None
+    end: int
+    """The table has at least this many rows."""
+
+    @classmethod
+    def of(cls, data: Training, first_row: int) -> Excerpt:
+        keys = np.arange(len(data.X), dtype=np.uint32)
+        keys += np.uint32(first_row % 2**32)
+        keys *= GOLDEN
+        return cls(keys, data.X, _responses(data), first_row + len(keys))._thinned()
+
+    def __add__(self, later: Excerpt) -> Excerpt:
+        keys, rows = np.append(self.keys, later.keys), np.vstack([self.rows, later.rows])
+        Y = None if self.Y is None or later.Y is None else np.vstack([self.Y, later.Y])
+        return Excerpt(keys, rows, Y, later.end)._thinned()
+
+    def _thinned(self) -> Excerpt:
+        size, p = self.end, self.rows.shape[1]
+        if size * p > SMALL_CELLS:
+            size = min(size, MOST_SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, SMALL_CELLS // p))
+        kept = np.flatnonzero(self.keys <= (2**32 - 1) * size // self.end)
+        Y = None if self.Y is None else self.Y[kept]
+        return Excerpt(self.keys[kept], self.rows[kept], Y, self.end)
+
+    def sample(self, summary: ColumnSummary) -> Sample:
+        sample = Sample(Training(self.rows[:0]))
+        sample.rows, sample.Y, sample.summary = self.rows, self.Y, summary
+        return sample
+
+
+def _responses(data: Training) -> Array | None:
+    return data.Y if isinstance(data.target, Responses) else None
 
 
 @dataclass(frozen=True)

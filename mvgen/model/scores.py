@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from mvgen.errors import InputError
+from mvgen.model.blocks import Block, Blocks, as_blocks, stack_y
 from mvgen.model.display import Table
-from mvgen.model.inputs import Array, Names, as_labels, as_responses, match_columns, query_rows
+from mvgen.model.inputs import (
+    Array,
+    Names,
+    as_labels,
+    as_responses,
+    column_places,
+    match_columns,
+    query_rows,
+)
 
 if TYPE_CHECKING:
     from mvgen.model.base import Model
@@ -153,21 +164,31 @@ def classification_scores(
     return ClassificationScores(kind, *counts, *labels, classes, confusion)
 
 
-def labels_at(classes: Array, indices: Array) -> Array:
-    """The labels of class indices; an object array with None, if any is -1."""
-    if (indices >= 0).all():
-        return classes[indices]
+def labels_at(classes: Array, indices: Any) -> Any:
+    """The labels of class indices; an object array with None, if any is -1 or may turn out so."""
+    if hasattr(indices, "dask"):
+        return indices.map_blocks(partial(_labels_or_none, classes), meta=np.empty(0, object))
+    return classes[indices] if (indices >= 0).all() else _labels_or_none(classes, indices)
+
+
+def _labels_or_none(classes: Array, indices: Array) -> Array:
     return np.array([*classes.tolist(), None], dtype=object)[indices]
 
 
 def score_test_set(model: Model, X: Any, y: Any) -> Scores:
-    rows, _ = query_rows(X, model.n_features_in_, model.feature_names_in_)
-    if model.classes_ is not None:
-        return _score_labels(model, rows, y)
-    names, predicted = model.response_names_, model.chain.values(rows)
-    if names and hasattr(y, "columns"):
+    chain, names = model.chain, model.response_names_
+    formula = chain.values if model.classes_ is None else chain.class_indices
+    if model.classes_ is None and names and hasattr(y, "columns"):
         y = match_columns(y, names, "y")
-    measured = as_responses(y, len(rows))
+    if (blocks := as_blocks(X)) is None:
+        predicted = formula(query_rows(X, model.n_features_in_, model.feature_names_in_)[0])
+    else:
+        predicted, y = _answers_and_y(model, formula, blocks, y)
+    if y is None:
+        raise InputError("scoring needs y")
+    if model.classes_ is not None:
+        return _score_labels(model.classes_, predicted, y)
+    measured = as_responses(y, len(predicted))
     if measured.Y.shape != predicted.shape:
         raise InputError(
             f"y has {measured.Y.shape[1]} columns, but the model predicts {predicted.shape[1]}"
@@ -177,9 +198,35 @@ def score_test_set(model: Model, X: Any, y: Any) -> Scores:
     )
 
 
-def _score_labels(model: Model, rows: Array, y: Any) -> ClassificationScores:
+def _answers_and_y(
+    model: Model, formula: Callable[[Array], Array], blocks: Blocks, y: Any
+) -> tuple[Array, Array | None]:
+    """Both in one pass, with the columns of each in the model's order."""
+    blocks.open(y, with_y=True)
+    if blocks.y_ndim is None:
+        return np.empty(0), None
+    columns = _columns(blocks.names, model.feature_names_in_, "X")
+    by_name = blocks.y_ndim == 2 and model.classes_ is None
+    responses = _columns(blocks.response_names, model.response_names_ if by_name else None, "y")
+    width = model.n_features_in_
+
+    def answer(block: Block) -> tuple[list[Array], list[Array]]:
+        rows, _ = query_rows(block.X[:, columns], width, None)
+        return [formula(rows)], [np.array(block.y)[..., responses]]
+
+    answers, measured = blocks.total(answer)
+    return np.concatenate(answers), stack_y(measured)
+
+
+def _columns(given: Names | None, wanted: Names | None, what: str) -> Any:
+    return (
+        column_places(given, wanted, what) if given and wanted and given != wanted else slice(None)
+    )
+
+
+def _score_labels(classes: Array, predicted: Array, y: Any) -> ClassificationScores:
     """A class that the model never saw gets a row of its own in the confusion table."""
-    labels, classes = as_labels(y, len(rows)), model.classes_
+    labels = as_labels(y, len(predicted))
     known, given = classes.tolist(), labels.classes.tolist()
     if not given or isinstance(known[0], str) != isinstance(given[0], str):
         raise InputError(f"the model's labels are like {known[0]!r}, but y holds {given[:1]}")
@@ -187,4 +234,4 @@ def _score_labels(model: Model, rows: Array, y: Any) -> ClassificationScores:
     if len(place) > len(known):
         classes = np.array(list(place), dtype=object)
     true = np.array([place[label] for label in given])[labels.codes]
-    return classification_scores(TEST, model.chain.class_indices(rows), true, classes)
+    return classification_scores(TEST, predicted, true, classes)

@@ -1,5 +1,8 @@
 """Steps that treat each row as a spectrum, and so mix its channels."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -13,7 +16,7 @@ from mvgen.model.estimator import require_between
 from mvgen.model.inputs import Array, per_channel
 from mvgen.model.limits import MAX_POLYNOMIAL_ORDER, MAX_SAVGOL_WINDOW
 from mvgen.model.step import Step
-from mvgen.model.training import Training
+from mvgen.model.training import Training, TrainingRows
 
 FLAT = 1e-12
 """A row whose variation is below this share of its mean is flat but for rounding."""
@@ -36,17 +39,20 @@ class RowScaler(Step):
         """The numerators; and as columns the divisors, their sizes and the rows' means."""
         raise NotImplementedError
 
-    def learn(self, data: Training) -> None:
+    def passes(self, raw: bool) -> int:
+        return self.learns_from_rows + (not raw)
+
+    def learn(self, data: TrainingRows) -> None:
         self.floor_ = 0.0
         self.check_arrays()
         self.learn_floor(data)
 
-    def learn_floor(self, data: Training) -> None:
+    def learn_floor(self, data: TrainingRows) -> None:
         if not data.raw:
-            sizes = map_blocks(lambda Z: self.measure(Z)[2], data.X)
-            if len(sizes := sizes[(sizes > 0) & (sizes < np.inf)]):
-                # A flat training row is noise itself, and must not set the floor.
-                self.floor_ = 1e-3 * float(sizes[sizes >= 1e-9 * np.median(sizes)].min())
+            self.floor_ = 1e-3 * data.total(self._sizes).least_real()
+
+    def _sizes(self, data: Training) -> _Sizes:
+        return _Sizes.of(map_blocks(lambda Z: self.measure(Z)[2], data.X))
 
     def check_arrays(self) -> None:
         if not 0 <= self.floor_ < np.inf:
@@ -56,6 +62,30 @@ class RowScaler(Step):
         numerator, divisor, size, mean = self.measure(Z)
         answered = (size > self.floor_ + FLAT * np.abs(mean)) & (size < np.inf)
         return numerator / np.where(answered, divisor, np.nan)
+
+
+@dataclass(frozen=True)
+class _Sizes:
+    """The number and the least of the rows' sizes within each power of two."""
+
+    counts: Array
+    least: Array
+
+    @classmethod
+    def of(cls, sizes: Array) -> _Sizes:
+        sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+        exponents, least = sizes.view(np.int64) >> 52, np.full(2**11, np.inf)
+        np.minimum.at(least, exponents, sizes)
+        return cls(np.bincount(exponents, minlength=len(least)), least)
+
+    def __add__(self, other: _Sizes) -> _Sizes:
+        return _Sizes(self.counts + other.counts, np.minimum(self.least, other.least))
+
+    def least_real(self) -> float:
+        """A flat training row is noise itself, a billion times below the median: skip such."""
+        reached = self.counts.cumsum()
+        median = int(reached.searchsorted(reached[-1] // 2, side="right"))
+        return float(self.least[max(0, median - 30) :].min()) if reached[-1] else 0.0
 
 
 def _centre_rows(Z: Array) -> tuple[Array, Array]:
@@ -104,11 +134,13 @@ class MSC(RowScaler):
     def learns_from_rows(self) -> bool:
         return self.reference is None
 
-    def learn(self, data: Training) -> None:
-        reference = data.summarised().mean if self.reference is None else self.reference
+    def learn(self, data: TrainingRows) -> None:
+        reference = self.reference
+        if reference is None:
+            reference, low, high, _ = data.summarised()
+            if not reference.std() > FLAT * max(high.max(), -low.min()):
+                raise InputError("the mean training row is flat, so it cannot be the reference")
         self.reference_ = per_channel(reference, self.n_features_in_, data.names, "reference")
-        if self.reference is None and not self.reference_.std() > FLAT * np.abs(data.X[0]).max():
-            raise InputError("the mean training row is flat, so it cannot be the reference")
         super().learn(data)
 
     def check_arrays(self) -> None:
@@ -156,7 +188,7 @@ class Detrend(Step):
     def check_options(self) -> None:
         require_whole("order", self.order, 0, MAX_POLYNOMIAL_ORDER)
 
-    def learn(self, data: Training) -> None:
+    def learn(self, data: TrainingRows) -> None:
         self.check_arrays()
 
     def check_arrays(self) -> None:
@@ -207,7 +239,7 @@ class SavGol(Step):
             raise InputError("delta must not be 0")
         require_choice("mode", self.mode, ("interp", "nearest", "mirror", "constant"))
 
-    def learn(self, data: Training) -> None:
+    def learn(self, data: TrainingRows) -> None:
         self.check_arrays()
 
     def check_arrays(self) -> None:

@@ -55,6 +55,11 @@ class Step(Model):
         """False if the options and the number of columns settle the step."""
         return True
 
+    def passes(self, raw: bool) -> int | None:
+        """How often `learn` reads the rows, if it takes any `TrainingRows`; None if it needs them
+        all at once. `raw` says that no earlier step does arithmetic."""
+        return None if self.learns_from_rows else 0
+
     def check_options(self) -> None:
         """Raise InputError for options that no data could suit. The step's name is added."""
 

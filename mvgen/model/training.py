@@ -1,8 +1,11 @@
 """What a step learns from."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,11 +24,29 @@ class ColumnSummary(NamedTuple):
     mean: Array
     low: Array
     high: Array
-    all_finite: bool = True
+    gaps: Array | None = None
+    """How many cells of each column are not finite; None if all are."""
+
+
+class TrainingRows:
+    """The rows that reach one step, whether they are in memory or read a block at a time."""
+
+    names: Names | None
+    raw: bool
+
+    def total(self, work: Callable[[Training], Any]) -> Any:
+        """One pass: the sum of `work` on each block. Tuples add item by item.
+
+        `work` may run in another process, so it must change nothing that it is not given.
+        """
+        raise NotImplementedError
+
+    def summarised(self) -> ColumnSummary:
+        raise NotImplementedError
 
 
 @dataclass
-class Training:
+class Training(TrainingRows):
     """The rows that reach one step, with the responses or labels of the whole chain."""
 
     X: Array
@@ -51,6 +72,9 @@ class Training:
         assert isinstance(self.target, Labels)
         return self.target
 
+    def total(self, work: Callable[[Training], Any]) -> Any:
+        return work(self)
+
     def summarised(self) -> ColumnSummary:
         if self.summary is None:
             self.summary = summarise(self.X)
@@ -59,7 +83,7 @@ class Training:
     def require_finite(self, allow_nan: bool = False) -> None:
         """Refuse infinity, and NaN unless it is allowed, naming the first such cell."""
         X = self.X
-        if np.isfinite(X).all() if X.size <= SMALL_CELLS else self.summarised().all_finite:
+        if np.isfinite(X).all() if X.size <= SMALL_CELLS else self.summarised().gaps is None:
             return
         try:
             require_finite(X, "X" if self.raw else "its input", self.names, allow_nan)
@@ -72,12 +96,36 @@ class Training:
             ) from None
 
 
+@dataclass(frozen=True)
+class Tally:
+    """A `ColumnSummary` in a form that merges with that of other rows."""
+
+    n_rows: int
+    figures: Array
+    """As `_tally` gives them."""
+
+    @classmethod
+    def of(cls, data: Training) -> Tally:
+        mean, low, high, gaps = data.summarised()
+        count = len(data.X) - (np.zeros_like(mean) if gaps is None else gaps)
+        low, high = np.where(count > 0, low, np.inf), np.where(count > 0, high, -np.inf)
+        return cls(len(data.X), np.array([mean * count, low, high, count]))
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(self.n_rows + other.n_rows, _merge([self.figures, other.figures]))
+
+    @property
+    def summary(self) -> ColumnSummary:
+        total, low, high, count = self.figures
+        mean, low, high = np.where(count > 0, [total / np.maximum(count, 1), low, high], 0.0)
+        gaps = self.n_rows - count
+        return ColumnSummary(mean.clip(low, high), low, high, gaps if gaps.any() else None)
+
+
 def summarise(X: Array) -> ColumnSummary:
     """One threaded pass over X, in blocks that stay in cache."""
-    parts = row_blocks(*X.shape, cells=max(2**21, 64 * X.shape[1]))
-    total, low, high, count = _merge(map_threads(partial(_tally_part, X), parts))
-    mean, low, high = np.where(count > 0, [total / np.maximum(count, 1), low, high], 0.0)
-    return ColumnSummary(mean.clip(low, high), low, high, bool((count == len(X)).all()))
+    parts = row_blocks(*X.shape, cells=max(2**20, 64 * X.shape[1]))
+    return Tally(len(X), _merge(map_threads(partial(_tally_part, X), parts))).summary
 
 
 def _tally_part(X: Array, rows: slice) -> Array:

@@ -10,6 +10,7 @@ from mvgen.algorithms.checks import require_whole
 from mvgen.algorithms.partitions import Fold, Holdout, partitions
 from mvgen.errors import InputError
 from mvgen.model.base import Model
+from mvgen.model.blocks import NEEDS_ALL_ROWS, as_blocks
 from mvgen.model.inputs import Array, Labels, as_labels, as_responses, factorize, training_rows
 from mvgen.model.pipeline import Pipeline
 from mvgen.model.scores import CROSS_VALIDATION, Scores, classification_scores, regression_scores
@@ -32,6 +33,8 @@ def cross_validate(
     tested rows, in the order of X. `progress` may wrap the folds, to show a bar.
     """
     template = _template(model)
+    if (blocks := as_blocks(X)) is not None and blocks.whole is None:
+        raise InputError(f"cross-validation {NEEDS_ALL_ROWS}")
     rows, names = training_rows(X)
     read = as_labels if template.steps[-1].classifies else as_responses
     target: Any = read(y, len(rows))

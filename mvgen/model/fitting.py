@@ -1,0 +1,59 @@
+"""From whatever `fit` was given to a fitted chain."""
+
+from functools import partial
+from typing import Any
+
+from mvgen.errors import InputError
+from mvgen.model.blocks import Blocks, as_blocks
+from mvgen.model.chain import Chain
+from mvgen.model.inputs import Array, Labels, Responses, as_labels, as_responses, training_rows
+from mvgen.model.profile import Record, Sample
+from mvgen.model.training import Training
+
+
+def fit_chain(chain: Chain, X: Any, y: Any, output_wanted: bool) -> tuple[Record, Array | None]:
+    """Fit the steps in place. Also gives the last one's output, if that is wanted and to hand."""
+    if (blocks := as_blocks(X)) is not None and _streams(chain, blocks, output_wanted, y):
+        return _fit_blocks(chain, blocks, y), None
+    rows, names = training_rows(X)
+    data = Training(rows, names, target := _target(chain, y, len(rows)))
+    output = chain.fit(data, output_wanted)
+    response_names = target.names if target else None
+    return Record(names, response_names, getattr(target, "is_vector", None), Sample(data)), output
+
+
+def _streams(chain: Chain, blocks: Blocks, output_wanted: bool, y: Any) -> bool:
+    from mvgen.model.streaming import require_streamable, suits_stream
+
+    if blocks.whole is not None:
+        return suits_stream(chain.steps[0], True, *blocks.whole.shape)
+    require_streamable(chain, blocks.is_iterator(y), more_passes=output_wanted)
+    return True
+
+
+def _fit_blocks(chain: Chain, blocks: Blocks, y: Any) -> Record:
+    from mvgen.model.streaming import fit_blocks
+
+    blocks.open(y, with_y=_learner(chain) is not None)
+    if blocks.y_ndim is None:
+        _require_no_learner(chain)
+    sample = fit_blocks(chain, blocks, partial(_target, chain, y))
+    measured = blocks.y_ndim is not None and not chain.steps[-1].classifies
+    is_vector = blocks.y_ndim == 1 if measured else None
+    return Record(blocks.names, blocks.response_names, is_vector, sample)
+
+
+def _learner(chain: Chain) -> Any:
+    return next((step for step in chain.steps if step.supervised and not step.given), None)
+
+
+def _require_no_learner(chain: Chain) -> None:
+    if (learner := _learner(chain)) is not None:
+        raise InputError(f"{learner.describe()} needs y: call fit(X, y)")
+
+
+def _target(chain: Chain, y: Any, n_rows: int) -> Responses | Labels | None:
+    if y is None or _learner(chain) is None:
+        _require_no_learner(chain)
+        return None
+    return (as_labels if chain.steps[-1].classifies else as_responses)(y, n_rows)
