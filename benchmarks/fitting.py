@@ -80,7 +80,8 @@ def cv(n: int, p: int, k: int, folds: int, m: int = 1) -> Contest:
             return model.cross_validate(X, Y, k, labels, squared_errors, n_jobs=n_jobs, verbose=0)
 
     X, Y = low_rank(n, p, m)
-    return Contest(lambda: mvgen.plsregress(X, Y, k, cv=folds), {"ikpls fast CV": partial(peer, 1)})
+    peers: dict[str, Work] = {"ikpls fast CV": partial(peer, 1), "in parallel": partial(peer, -1)}
+    return Contest(lambda: mvgen.plsregress(X, Y, k, cv=folds), peers)
 
 
 def ppca(n: int, p: int, k: int) -> Contest:

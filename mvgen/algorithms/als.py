@@ -8,7 +8,7 @@ import numpy as np
 from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import Array, Names, as_finite, column_label, warn
 from mvgen.algorithms.components import Components, Method, components_of, fit_components
-from mvgen.algorithms.em import damped_solve, maximise, pca_start
+from mvgen.algorithms.em import damped_solve, first_guess, maximise
 from mvgen.algorithms.gaps import observe, zero_filled
 from mvgen.algorithms.iteration import Iteration
 from mvgen.algorithms.posterior import (
@@ -90,7 +90,7 @@ def _ppca_filled(Z: Array, k: int) -> Array:
     if k < 1 or not observed.variance.any():
         return np.where(np.isnan(Z), observed.mean, Z)
     minimise = partial(START_ITERATION.minimise, None)
-    model = maximise(Z, observed, pca_start(Z, observed, k), minimise)[0]
+    model = maximise(Z, observed, first_guess(Z, observed, k), minimise)[0]
     return np.where(np.isnan(Z), model.mean + posterior_scores(Z, *model) @ model.loadings.T, Z)
 
 

@@ -112,11 +112,8 @@ def require_whole(name: str, value: Any, least: int, most: int | None = None) ->
 
 
 def require_positive(name: str, value: Any) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, (float, Real))
-        or not 0 < float(value) < np.inf
-    ):
+    real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    if not real or not 0 < float(value) < np.inf:
         raise InputError(f"{name} must be a positive number, not {value!r:.60}")
 
 

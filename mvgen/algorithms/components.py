@@ -115,7 +115,7 @@ class Components:
     def rank(self) -> int:
         """The number of variances that are more than rounding."""
         floor = max(self.dof, len(self.mean)) * math.ulp(self.latent[0])
-        return int(np.count_nonzero(self.latent > floor))
+        return len(self.latent) - int(self.latent[::-1].searchsorted(floor, "right"))
 
     def cut(self, k: int) -> "Components":
         """The first k components of a fit that kept them all."""

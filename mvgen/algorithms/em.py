@@ -1,6 +1,7 @@
 """The maximum-likelihood PPCA of data with gaps, by exact EM with parameter expansion."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,12 @@ import numpy as np
 from mvgen.algorithms.checks import Array
 from mvgen.algorithms.components import Method, fit_components
 from mvgen.algorithms.gaps import Observed, zero_filled
-from mvgen.algorithms.iteration import Outcome
+from mvgen.algorithms.iteration import Iteration, Outcome
 from mvgen.algorithms.posterior import Block, outer_products, sum_over_blocks, unpacked
 from mvgen.algorithms.spectrum import Keep
 
 LEAST_NOISE = 1e-13  # of the mean variance: on exact data the likelihood has no maximum
-START_ROWS = 4096
+SAMPLE_ROWS = 1500
 
 Minimiser = Callable[[Callable[[Array], tuple[float, Array]], Array], Outcome]
 
@@ -26,13 +27,17 @@ class Gaussian(NamedTuple):
     noise: float
 
 
-def pca_start(X: Array, observed: Observed, k: int) -> Gaussian:
-    """From a sample of the rows, with the means in their gaps."""
-    sample = zero_filled(X[:: max(1, len(X) // max(START_ROWS, 2 * k))], observed.mean)[0]
-    fit = fit_components(sample, Method(centered=False), Keep(k))[0]
-    variance = float(observed.variance.mean())
-    noise = max(fit.tail[0] * fit.total / (X.shape[1] - k), 1e-6 * variance)
-    return Gaussian(observed.mean, fit.coeff * np.sqrt(fit.latent[:k].clip(noise)), noise)
+def first_guess(X: Array, observed: Observed, k: int) -> Gaussian:
+    """The PCA of some rows with the means in their gaps; then, if there are many more, rough EM."""
+    stride = max(1, len(X) // max(SAMPLE_ROWS, 20 * k))
+    sample = X[::stride]
+    fit = fit_components(zero_filled(sample, observed.mean)[0], Method(centered=False), Keep(k))[0]
+    noise = max(fit.tail[0] * fit.total / (X.shape[1] - k), 1e-6 * observed.variance.mean())
+    guess = Gaussian(observed.mean, fit.coeff * np.sqrt(fit.latent[:k].clip(noise)), noise)
+    if stride < 4 or np.count_nonzero(~np.isnan(sample), axis=0).min() < 10 * k:
+        return guess
+    rough = maximise(sample, observed, guess, partial(Iteration(20, 1e-2, 1e-2).minimise, None))[0]
+    return rough._replace(noise=max(rough.noise, 1e3 * LEAST_NOISE * observed.variance.mean()))
 
 
 def maximise(
@@ -64,20 +69,19 @@ def em_step(X: Array, model: Gaussian) -> tuple[float, Gaussian]:
     k, n, noise = model.loadings.shape[1], len(X), model.noise
 
     def sums(block: Block) -> tuple[Any, ...]:
-        expected, scores = outer_products(block.scores), block.scores[:k]
+        expected = outer_products(block.scores)
         expected[: len(block.inverses)] += noise * block.inverses
         return (
-            block.seen.T @ expected.T,
-            block.seen.T @ block.inverses.T,
+            (expected @ block.seen).T,
+            (block.inverses @ block.seen).T,
             block.residuals.T @ block.scores.T,
             expected.sum(axis=1),
-            np.vdot(block.residuals, block.residuals),
-            block.log_determinant + np.vdot(scores, scores),
+            *_likelihood_terms(block),
         )
 
     products, inverses, pull, overall, squares, terms = sum_over_blocks(sums, X, *model)
     cells = products[:, -1].sum()
-    cost = cells * np.log(2 * np.pi) + (cells - n * k) * np.log(noise) + squares / noise + terms
+    cost = _negative_log_likelihood(squares, terms, cells, n * k, noise)
 
     # Each column is regressed on the scores. Solving for the change keeps a small noise accurate.
     doubt = noise * (unpacked(inverses, k) @ model.loadings[:, :, None])[:, :, 0]
@@ -92,7 +96,33 @@ def em_step(X: Array, model: Gaussian) -> tuple[float, Gaussian]:
     values, vectors = np.linalg.eigh(second[:k, :k] - np.outer(centre, centre))
     root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
     mean = model.mean + change[:, k] + loadings @ centre
-    return float(cost / (2 * cells)), Gaussian(mean, loadings @ root, squares / cells)
+    return float(cost / cells), Gaussian(mean, loadings @ root, squares / cells)
+
+
+def expectations(X: Array, model: Gaussian, cells: int) -> tuple[Array, float]:
+    """The rows' posterior means, and the negative log-likelihood of their observed cells."""
+    scores = np.empty((len(X), model.loadings.shape[1]))
+
+    def keep(block: Block) -> tuple[float, float]:
+        scores[block.rows] = block.scores[:-1].T
+        return _likelihood_terms(block)
+
+    squares, terms = sum_over_blocks(keep, X, *model)
+    return scores, _negative_log_likelihood(squares, terms, cells, scores.size, model.noise)
+
+
+def _likelihood_terms(block: Block) -> tuple[float, float]:
+    scores = block.scores[:-1]
+    return np.vdot(block.residuals, block.residuals), block.log_determinant + np.vdot(
+        scores, scores
+    )
+
+
+def _negative_log_likelihood(
+    squares: float, terms: float, cells: float, n_scores: int, noise: float
+) -> float:
+    logs = cells * np.log(2 * np.pi) + (cells - n_scores) * np.log(noise)
+    return float(logs + squares / noise + terms) / 2
 
 
 def damped_solve(matrices: Array, right: Array) -> Array:

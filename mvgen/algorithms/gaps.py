@@ -1,6 +1,5 @@
 """Column statistics and covariances over the cells that are observed."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -29,33 +28,39 @@ def observe(rows: Rows, what: str, names: Names) -> Observed:
     """Refuses infinity and empty columns. Weights count as reliabilities in the variance."""
     X = rows.X
     require_finite(X, what, names, allow_nan=True)
-    origin = np.fmax.reduce(X, axis=0).astype(np.float64)  # so that a constant column stays exact
+    origin = _observed_middle(X[:: max(1, len(X) // 256)])
+    if (unseen := np.isnan(origin)).any():
+        origin[unseen] = _observed_middle(X[:, unseen])
     if np.isnan(origin).any():
         raise InputError(f"{what} has no value in {column_label(np.isnan(origin).argmax(), names)}")
+    counts, sums = [], np.zeros((4, len(origin)))
     with np.errstate(all="ignore"):
-        for _ in range(2):  # the second pass starts from the mean
-            weight, squared_weight, total, squares = reduce(
-                np.add, (_sums(block, origin) for block in rows.blocks())
-            )
-            origin = origin + total / weight
+        for block in rows.blocks(2**15):
+            cells, seen = zero_filled(block.X, origin)
+            weights = np.ones(len(block)) if block.weights is None else block.weights
+            sums += weights @ seen, weights**2 @ seen, weights @ cells, weights @ cells**2
+            counts.append(seen @ np.ones(len(origin)))
+        weight, squared_weight, total, squares = sums
         if not np.isfinite(squares.sum()):
             raise too_large(what)
         variance = (squares - total**2 / weight) / (weight - squared_weight / weight)
-    gaps = np.concatenate([np.isnan(block.X).sum(axis=1) for block in rows.blocks()])
-    variance = np.where(np.isfinite(variance), variance, 0.0)
-    return Observed(origin, variance, gaps == 0, X.size - int(gaps.sum()))
+    variance, count = np.where(np.isfinite(variance), variance, 0.0), np.concatenate(counts)
+    return Observed(origin + total / weight, variance, count == X.shape[1], int(count.sum()))
 
 
-def _sums(block: Rows, origin: Array) -> Array:
-    cells, seen = zero_filled(block.X, origin)
-    weights = np.ones(len(block)) if block.weights is None else block.weights
-    return np.array([weights @ seen, weights**2 @ seen, weights @ cells, weights @ cells**2])
+def _observed_middle(X: Array) -> Array:
+    """Each column's mean, exact if it is constant; NaN if it is empty."""
+    greatest = np.fmax.reduce(X, axis=0).astype(np.float64)
+    with np.errstate(all="ignore"):
+        cells, seen = zero_filled(X, greatest)
+        return greatest + cells.sum(axis=0) / seen.sum(axis=0).clip(1)
 
 
 def zero_filled(X: Array, centre: Array) -> tuple[Array, Array]:
     """The centred cells with 0 in the gaps, and a matrix that is 1 where they are observed."""
-    seen = ~np.isnan(X)
-    return np.where(seen, X - centre, 0.0), seen.astype(np.float64)
+    cells, seen = np.subtract(X, centre, dtype=np.float64), X == X
+    cells.view(np.int64)[...] *= seen  # on the bits, since NaN survives a product of floats
+    return cells, seen.astype(np.float64)
 
 
 def pairwise_covariance(rows: Rows, centre: Array, lost: int, names: Names) -> tuple[Array, int]:

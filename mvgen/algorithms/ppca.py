@@ -18,7 +18,7 @@ from mvgen.algorithms.checks import (
     warn,
 )
 from mvgen.algorithms.components import Components, Method, fit_components
-from mvgen.algorithms.gaps import Observed, observe
+from mvgen.algorithms.gaps import Observed, observe, zero_filled
 from mvgen.algorithms.iteration import Iteration
 from mvgen.algorithms.results import Record, Result
 from mvgen.algorithms.rows import Rows
@@ -106,11 +106,9 @@ def ppca(
 def residual_sizes(Y: Array, fit: Components, score: Array) -> tuple[Array, float]:
     """Q of each row that has at least half its cells, and the RMS residual of observed cells."""
     squares, counts, done = np.empty(len(Y)), np.empty(len(Y)), 0
-    for block in Rows(Y).blocks():
+    for block in Rows(Y).blocks(2**15):
         part = slice(done, done := done + len(block))
-        residuals = block.X - fit.mean - score[part] @ fit.coeff.T
-        seen = ~np.isnan(residuals)
-        residuals = np.where(seen, residuals, 0.0)
+        residuals, seen = zero_filled(block.X - fit.mean, score[part] @ fit.coeff.T)
         squares[part], counts[part] = np.vecdot(residuals, residuals), seen.sum(axis=1)
     usable = 2 * counts >= Y.shape[1]
     return squares[usable] * Y.shape[1] / counts[usable], float(
@@ -135,7 +133,7 @@ def fit_ppca(
     if k == min(n, p):
         k -= 1
         warn(f"PPCA needs a dimension for its noise, so it fits {k} components and not {k + 1}")
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), serial_blas(Rows(Y).large):
         observed = None if np.isfinite(Y.sum()) else observe(Rows(Y), what, names)
     if observed is None or observed.complete.all():
         fit = closed_form(fit_components(Y, Method(), Keep(k), names)[0], what)
@@ -166,17 +164,16 @@ def closed_form(fit: Components, what: str) -> Probabilistic:
 def _fit_gaps(
     Y: Array, observed: Observed, k: int, w0: Array | None, v0: float | None, iteration: Iteration
 ) -> tuple[Probabilistic, Array]:
-    from mvgen.algorithms.em import Gaussian, em_step, maximise, pca_start
-    from mvgen.algorithms.posterior import posterior_scores
+    from mvgen.algorithms.em import Gaussian, expectations, first_guess, maximise
 
-    (n, p), guess = Y.shape, pca_start(Y, observed, k)
+    (n, p), guess = Y.shape, first_guess(Y, observed, k)
     if w0 is not None and np.linalg.matrix_rank(w0) < k:
         raise InputError("the columns of w0 must be linearly independent")
     start = Gaussian(guess.mean, guess.loadings if w0 is None else w0, v0 or guess.noise)
     model, outcome = maximise(Y, observed, start, partial(iteration.minimise, "PPCA"))
     coeff, lengths, _ = np.linalg.svd(model.loadings, full_matrices=False)
     coeff *= signs_of(coeff)
-    xexp = posterior_scores(Y, model.mean, coeff * lengths, model.noise)
+    xexp, nloglk = expectations(Y, model._replace(loadings=coeff * lengths), observed.cells)
     centre = xexp.mean(axis=0)
     faint = lengths**2 < EPS * lengths[0] ** 2
     score = (xexp - centre) * ((lengths**2 + model.noise) / np.where(faint, np.inf, lengths))
@@ -186,5 +183,4 @@ def _fit_gaps(
     tail = (p - k) * (model.noise / total) ** np.arange(1, 4)
     mean = model.mean + coeff @ (lengths * centre)
     fit = Components(mean, coeff, None, latent, total, tail, n, n - 1)
-    nloglk = em_step(Y, model)[0] * observed.cells
     return Probabilistic(fit, lengths, model.noise, nloglk, *outcome[1:]), score

@@ -110,12 +110,12 @@ class Rows:
     ) -> Projection:
         """`(X - mean) @ projection`, and with a reconstruction, what that leaves unexplained."""
         n, (p, k) = len(self), projection.shape
-        if not self.large:
+        if not (self.large and k):
             centred = (self.X if self.index is None else self.X[self.index]) - mean
-            values = centred @ projection
+            values = centred.dot(projection)
             if reconstruction is None:
-                return Projection(values, values[:0, 0], centred[:0])
-            centred -= values @ reconstruction
+                return Projection(values, np.empty(0), centred[:0])
+            centred -= values.dot(reconstruction)
             return Projection(values, np.vecdot(centred, centred), centred)
         from mvgen.algorithms.kernels import project
 

@@ -120,5 +120,5 @@ def _within_reach(spectrum: Spectrum, rank: int) -> bool:
 def signs_of(columns: Array) -> Array:
     """What makes the largest entry of each column positive. A tie goes to the first entry."""
     sizes = np.abs(columns)
-    largest = (sizes >= sizes.max(axis=0) * (1 - 1e-11)).argmax(axis=0)
+    largest = (sizes >= np.maximum.reduce(sizes) * (1 - 1e-11)).argmax(axis=0)
     return np.copysign(1.0, columns[largest, np.arange(len(largest))])

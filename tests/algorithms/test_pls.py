@@ -156,6 +156,12 @@ def test_cross_validation_of_spectra_to_many_components():
     np.testing.assert_allclose(mvgen.plsregress(X, Y, 25, cv=KFold(10)).mse, expected, rtol=1e-7)
 
 
+def test_cross_validation_of_data_without_variance():
+    with pytest.warns(MvgenWarning, match="rank 0"):
+        mse = mvgen.plsregress(np.zeros((24, 3)), Y, 2, cv=24, intercept=False).mse
+    assert mse[1, 0] == pytest.approx(np.sum(Y**2) / 24) and np.isnan(mse[:, 1:]).all()
+
+
 def test_a_fold_of_lower_rank_gives_nan():
     lone = np.c_[X[:, :2], np.arange(24) == 0]
     with pytest.warns(MvgenWarning, match="supports only 2"):
