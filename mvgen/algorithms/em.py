@@ -112,10 +112,8 @@ def expectations(X: Array, model: Gaussian, cells: int) -> tuple[Array, float]:
 
 
 def _likelihood_terms(block: Block) -> tuple[float, float]:
-    scores = block.scores[:-1]
-    return np.vdot(block.residuals, block.residuals), block.log_determinant + np.vdot(
-        scores, scores
-    )
+    residuals, scores = block.residuals.ravel(), block.scores[:-1].ravel()
+    return float(residuals @ residuals), block.log_determinant + float(scores @ scores)
 
 
 def _negative_log_likelihood(

@@ -31,8 +31,8 @@ def observe(rows: Rows, what: str, names: Names) -> Observed:
     origin = _observed_middle(X[:: max(1, len(X) // 256)])
     if (unseen := np.isnan(origin)).any():
         origin[unseen] = _observed_middle(X[:, unseen])
-    if np.isnan(origin).any():
-        raise InputError(f"{what} has no value in {column_label(np.isnan(origin).argmax(), names)}")
+    if (empty := np.isnan(origin)).any():
+        raise InputError(f"{what} has no value in {column_label(int(empty.argmax()), names)}")
     counts, sums = [], np.zeros((4, len(origin)))
     with np.errstate(all="ignore"):
         for block in rows.blocks(2**15):
