@@ -43,7 +43,7 @@ def verify_folder(folder: Path, source: str | None, options: Checking, reading: 
     if source is not None:
         from mvgen.cli import data  # pandas is slow to import, and needed only here
 
-        rows = data.query(source, code.model, reading).inputs
+        rows = data.to_verify_on(data.query(source, code.model, reading).inputs)
     require_passed(verify(code, rows, options))
 
 

@@ -57,11 +57,12 @@ def build(
 ) -> None:
     """Fit a model, generate its C, and verify it."""
     from mvgen.cli import code, fit
+    from mvgen.cli.data import to_verify_on
 
     code.check_options(generating)
     model, rows = fit.fit(data, columns, measured, fitting, reading)
     written = code.generate(model, out, generating)
-    code.require_passed(code.verify(written, rows, checking))
+    code.require_passed(code.verify(written, to_verify_on(rows), checking))
 
 
 @app.command()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,10 @@ from mvgen.cli.options import Reading
 from mvgen.errors import InputError
 from mvgen.io import cells
 from mvgen.io.columns import Names, abridged
+from mvgen.io.mapped import row_runs, take_rows, thinned
 from mvgen.io.table import ReadOptions, Table, counted
 from mvgen.io.tables import open_table
+from mvgen.model.blocks import is_mapped
 from mvgen.model.chain import in_step
 from mvgen.model.channelwise import Select, resolve_columns
 from mvgen.model.pipeline import Pipeline
@@ -29,7 +31,13 @@ def read(
 ) -> Table:
     markers = tuple(marker.strip() for marker in reading.missing or ())
     options = ReadOptions(
-        reading.transpose, markers, reading.header_row, reading.decimal, reading.encoding, is_text
+        reading.transpose,
+        markers,
+        reading.header_row,
+        reading.decimal,
+        reading.encoding,
+        is_text,
+        on_disk=True,
     )
     with console.working(f"Reading {source}"):
         table = open_table(source, options)
@@ -162,7 +170,18 @@ def query(source: str, model: Pipeline, reading: Reading, also_text: str | None 
     names = matching_inputs(table, model)
     inputs = table.numbers(names)
     is_new = wanted is None and table.has_header
-    return Query(table, names, pd.DataFrame(inputs, columns=names) if is_new else inputs)
+    return Query(
+        table, names, pd.DataFrame(inputs, columns=names, copy=False) if is_new else inputs
+    )
+
+
+def to_verify_on(rows: Any) -> Any:
+    """Verification holds many copies of its rows, so it gets only some of a large file's."""
+    if not is_mapped(matrix := np.asarray(rows)):
+        return rows
+    some = thinned(matrix)
+    console.note(f"verifying on {len(some):,} of {counted(len(matrix), 'row')}, evenly spaced")
+    return some
 
 
 def _is_position(name: str) -> bool:
@@ -244,17 +263,34 @@ def measured_values(
                 "To predict a class, end the chain with plsda, lda or tree"
             )
     values = table.numbers(names)
-    require_finite(table, names, values)
-    return values, np.isnan(values).any(axis=1)
+    return values, find_gaps(table, names, values).in_row > 0
 
 
-def require_finite(table: Table, names: Sequence[str], values: np.ndarray) -> None:
-    if np.isinf(values).any():
-        row, column = np.argwhere(np.isinf(values))[0]
-        raise InputError(
-            f"{table.place(row, names[column])} is infinite. If that marks a gap, "
-            f"give --missing={values[row, column]}"
-        )
+class Gaps(NamedTuple):
+    in_row: np.ndarray
+    in_column: np.ndarray
+    lowest: np.ndarray  # of each column, where a code for a gap would show
+
+
+def find_gaps(
+    table: Table, names: Sequence[str], values: np.ndarray, columns: Any = slice(None)
+) -> Gaps:
+    """Counts of NaN in some columns of the values, which have these names. Refuses infinity."""
+    gaps = Gaps(np.zeros(len(values), np.int32), *np.full((2, len(names)), [[0], [np.nan]]))
+    for rows, block in row_runs(values):
+        block = block[:, columns]
+        np.fmin(gaps.lowest, np.fmin.reduce(block), out=gaps.lowest)
+        if np.isfinite(block).all():
+            continue
+        if np.isinf(block).any():
+            row, column = np.argwhere(np.isinf(block))[0]
+            raise InputError(
+                f"{table.place(rows.start + row, names[column])} is infinite. If that marks a "
+                f"gap, give --missing={block[row, column]}"
+            )
+        gaps.in_row[rows] = np.isnan(block).sum(axis=1)
+        gaps.in_column[:] += np.isnan(block).sum(axis=0)
+    return gaps
 
 
 def labelled(
@@ -276,4 +312,4 @@ def labelled(
     if absent.any():
         note_dropped(table, absent, f"with no {abridged(names)}")
     y = as_classes(y[~absent], model.classes_) if classifies else y[~absent]
-    return table.numbers(asked.names)[~absent], y
+    return take_rows(table.numbers(asked.names), np.flatnonzero(~absent)), y

@@ -12,6 +12,7 @@ from mvgen.cli import console, data, roles
 from mvgen.cli.options import Columns, Fitting, Measured, Reading
 from mvgen.errors import InputError
 from mvgen.io.columns import abridged
+from mvgen.io.mapped import take_rows
 from mvgen.io.steps import parse_steps
 from mvgen.io.table import Table, counted
 from mvgen.model.file import require_replaceable
@@ -141,11 +142,9 @@ def _training_set(
 ) -> TrainingSet:
     X, classifies = table.numbers(inputs), model.steps[-1].classifies
     read = data.inputs_read(model.steps, len(inputs), tuple(inputs))
-    names, cells = (
-        (inputs, X) if len(read) == len(inputs) else ([inputs[i] for i in read], X[:, read])
-    )
-    data.require_finite(table, names, cells)
-    roles.doubt_gap_codes(names, cells)
+    names, in_order = [inputs[i] for i in read], np.array_equal(read, range(len(inputs)))
+    gaps = data.find_gaps(table, names, X, slice(None) if in_order else read)
+    roles.doubt_gap_codes(table, names, gaps.lowest)
     keep = np.ones(len(X), dtype=bool)
 
     def drop(rows: np.ndarray, reason: str) -> None:
@@ -157,12 +156,11 @@ def _training_set(
     if responses:
         y, absent = data.measured_values(other, responses, classifies)
         drop(absent, f"with no {abridged(responses)}")
-    gaps = np.isnan(cells)
     if _fits_gaps(model):
-        drop(gaps.all(axis=1), "with no inputs")
-    elif gaps.any():
-        worst = int(gaps.sum(axis=0).argmax())
-        drop(gaps.any(axis=1), f"with gaps, {gaps[:, worst].sum():,} of them in {names[worst]!r}")
+        drop(gaps.in_row == len(names), "with no inputs")
+    else:
+        worst, most = names[gaps.in_column.argmax()], int(gaps.in_column.max())
+        drop(gaps.in_row > 0, f"with gaps, {most:,} of them in {worst!r}")
     groups = None
     if group_column:
         holder = other if data.names_of(table).get(group_column) is None else table
@@ -171,7 +169,10 @@ def _training_set(
         drop(groups == "", f"with no {name}")
     if not keep.any():
         raise InputError("no row is left to fit. Drop the columns with gaps, or use ppca")
-    frame = pd.DataFrame(X if keep.all() else X[keep], columns=inputs, copy=False)
+    X = X if keep.all() else take_rows(X, np.flatnonzero(keep))
+    frame = pd.DataFrame(X, columns=inputs, copy=False)
+    if y is not None and not classifies:
+        roles.doubt_gap_codes(other, responses, np.fmin.reduce(y[keep]))
     target = None if y is None else _target(y[keep], responses, classifies)
     return TrainingSet(frame, target, None if groups is None else groups[keep])
 
@@ -192,7 +193,6 @@ def _target(y: np.ndarray, names: list[str], classifies: bool) -> pd.Series | pd
         more = f", ... ({len(counts):,} classes)" if len(counts) > 12 else ""
         console.fact("Response", f"{names[0]}: {', '.join(listed)}{more}")
         return labels
-    roles.doubt_gap_codes(names, y)
     console.fact("Response", abridged(names, limit=None))
     return pd.Series(y[:, 0], name=names[0]) if len(names) == 1 else pd.DataFrame(y, columns=names)
 

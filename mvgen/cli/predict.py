@@ -1,7 +1,12 @@
 """`mvgen predict`."""
 
+import codecs
 import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +17,9 @@ from mvgen.errors import InputError
 from mvgen.files import write_atomically
 from mvgen.io import cells
 from mvgen.io.export import to_csv
+from mvgen.io.mapped import row_runs
 from mvgen.io.table import counted
+from mvgen.model.inputs import row_blocks
 from mvgen.model.pipeline import Pipeline
 from mvgen.reporting.text import inert
 
@@ -30,20 +37,44 @@ def predict(
     asked = data.query(source, model, reading)
     table, rows = asked.table, np.asarray(asked.inputs)
     kept = data.names_of(table).select(keep) if keep else _ids(asked, model)
-    with console.working("Predicting"):
-        answers, status = _answers(model, rows)
-    taken = {name for name, _ in answers} | {STATUS}
-    copies = [(f"input_{name}" if name in taken else name, table.labels(name)) for name in kept]
-    text = to_csv([*copies, *answers, (STATUS, status)])
+    summary = _Summary()
+    texts = _texts(model, rows, [(name, table.labels(name)) for name in kept], summary)
     if out:
-        # Without a byte-order mark, Excel reads UTF-8 as the local code page.
-        write_atomically({out: text.encode("utf-8" if text.isascii() else "utf-8-sig")})
+        with console.working("Predicting"):
+            _write(out, texts)
     elif sys.stdout.isatty():
-        print("\n".join(map(inert, text.split("\n")[:-1])))
+        for text in texts:
+            print("\n".join(map(inert, text.split("\n")[:-1])))
     else:
-        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.writelines(text.encode() for text in texts)
         sys.stdout.buffer.flush()
-    _summarise(table.rows, status, dict(answers).get("outlier"), out)
+    summary.show(table.rows, out)
+
+
+def _texts(model: Pipeline, X: np.ndarray, kept: Columns, summary: "_Summary") -> Iterator[str]:
+    """The output a part at a time, as text takes ten times the room of its numbers."""
+    for rows, block in row_runs(X):
+        answers, status = _answers(model, block)
+        summary.add(rows.start, status, dict(answers).get("outlier"))
+        taken = {name for name, _ in answers} | {STATUS}
+        copies = [(f"input_{name}" if name in taken else name, each[rows]) for name, each in kept]
+        columns = [*copies, *answers, (STATUS, status)]
+        for part in row_blocks(len(block), len(columns)):
+            first = not (rows.start or part.start)
+            yield to_csv([(name, values[part]) for name, values in columns], with_header=first)
+
+
+def _write(out: Path, texts: Iterator[str]) -> None:
+    # Without a byte-order mark, Excel reads UTF-8 as the local code page.
+    with tempfile.TemporaryFile() as draft:
+        draft.write(codecs.BOM_UTF8)
+        is_ascii = True
+        for text in texts:
+            is_ascii &= text.isascii()
+            draft.write(text.encode())
+        draft.flush()
+        contents: Any = np.memmap(draft, np.uint8, "r", offset=is_ascii * len(codecs.BOM_UTF8))
+        write_atomically({out: contents})
 
 
 def _require_replaceable(out: Path, source: str) -> None:
@@ -105,18 +136,33 @@ def _answers(model: Pipeline, rows: np.ndarray) -> tuple[Columns, np.ndarray]:
     return columns, np.where(answered, np.where(has_gaps, "gaps", "ok"), "unanswered")
 
 
-def _summarise(
-    numbers: np.ndarray, status: np.ndarray, outlier: np.ndarray | None, out: Path | None
-) -> None:
-    unanswered = status == "unanswered"
-    if unanswered.any():
-        console.warn(
-            f"no answer for {counted(int(unanswered.sum()), 'row')}, from row "
-            f"{numbers[unanswered][0]}: a gap, an infinite value or a flat spectrum"
-        )
-    if gaps := int((status == "gaps").sum()):
-        console.note(f"answered {counted(gaps, 'row')} in spite of gaps")
-    if outlier is not None and (count := int(outlier[~unanswered].sum())):
-        console.note(f"{count:,} of {counted(len(status), 'row')} beyond the limit of T2 or Q")
-    if out:
-        console.fact("Wrote", f"{out} ({counted(len(status), 'row')})")
+@dataclass
+class _Summary:
+    """Counts of rows."""
+
+    unanswered: int = 0
+    first_unanswered: int | None = None
+    with_gaps: int = 0
+    outliers: int = 0
+
+    def add(self, start: int, status: np.ndarray, outlier: np.ndarray | None) -> None:
+        unanswered = status == "unanswered"
+        if self.first_unanswered is None and unanswered.any():
+            self.first_unanswered = start + int(unanswered.argmax())
+        self.unanswered += int(unanswered.sum())
+        self.with_gaps += int((status == "gaps").sum())
+        self.outliers += 0 if outlier is None else int(outlier[~unanswered].sum())
+
+    def show(self, numbers: np.ndarray, out: Path | None) -> None:
+        all_rows = counted(len(numbers), "row")
+        if self.unanswered:
+            console.warn(
+                f"no answer for {counted(self.unanswered, 'row')}, from row "
+                f"{numbers[self.first_unanswered]}: a gap, an infinite value or a flat spectrum"
+            )
+        if self.with_gaps:
+            console.note(f"answered {counted(self.with_gaps, 'row')} in spite of gaps")
+        if self.outliers:
+            console.note(f"{self.outliers:,} of {all_rows} beyond the limit of T2 or Q")
+        if out:
+            console.fact("Wrote", f"{out} ({all_rows})")

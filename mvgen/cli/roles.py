@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from mvgen.cli import console
 from mvgen.cli.data import names_of
@@ -67,10 +68,10 @@ def inputs(table: Table, columns: Columns, other_roles: dict[str | None, str]) -
 
 
 def _reasons_to_skip(table: Table, names: list[str]) -> dict[str, str]:
-    text, empty = set(table.text_names), table.frame.isna().all()
+    text, empty = set(table.text_names), table.empty_names()
     reasons = {}
     for name in names:
-        if empty[name]:
+        if name in empty:
             reasons[name] = " (empty)"
         elif _is_id(table, name, name in text):
             reasons[name] = " (ID)"
@@ -81,12 +82,14 @@ def _reasons_to_skip(table: Table, names: list[str]) -> dict[str, str]:
 
 def _is_id(table: Table, name: str, is_text: bool) -> bool:
     if cells.names_an_id(name):
-        values = table.frame[name].dropna()
+        if is_text:
+            return True
+        values = pd.Series(table.numbers([name])[:, 0]).dropna()
         # Sensors are called NO and brix_index too, but theirs are not distinct whole numbers.
-        return is_text or bool((values % 1 == 0).all() and 2 * values.nunique() > len(values))
+        return bool((values % 1 == 0).all() and 2 * values.nunique() > len(values))
     if name != table.names[0] or is_text or len(table.rows) < (2 if table.has_header else 10):
         return False
-    values = table.frame[name].to_numpy()
+    values = table.numbers([name])[:, 0]
     return name == "x1" and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
@@ -104,7 +107,7 @@ def _doubt_strangers(chosen: list[str]) -> None:
 def _doubt_counter(table: Table, name: str) -> None:
     if name in table.damaged or len(table.rows) < 10:
         return
-    steps = np.diff(table.frame[name].to_numpy(dtype=float).clip(-1e300, 1e300))
+    steps = np.diff(table.numbers([name])[:, 0].clip(-1e300, 1e300))
     if steps[0] and np.allclose(steps, steps[0], rtol=0.2, atol=0):
         console.warn(
             f"the input {name!r} changes evenly from row to row. If it is a counter or a time, "
@@ -112,11 +115,11 @@ def _doubt_counter(table: Table, name: str) -> None:
         )
 
 
-def doubt_gap_codes(names: Sequence[str], values: np.ndarray) -> None:
-    lowest = np.fmin.reduce(values)
+def doubt_gap_codes(table: Table, names: Sequence[str], lowest: np.ndarray) -> None:
     for column in np.flatnonzero(np.isin(lowest, _GAP_CODES)).tolist():
-        is_code = values[:, column] == lowest[column]
-        if not (values[~is_code, column] < lowest[column] / 2).any():
+        values = table.numbers([names[column]])[:, 0]
+        is_code = values == lowest[column]
+        if not (values[~is_code] < lowest[column] / 2).any():
             code = number_text(float(lowest[column]))
             console.warn(
                 f"{names[column]!r} is {code} in {is_code.sum():,} of its rows, far from the rest. "

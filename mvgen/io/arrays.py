@@ -11,6 +11,7 @@ import pandas as pd
 from mvgen.errors import InputError
 from mvgen.io import cells
 from mvgen.io.columns import choose_part
+from mvgen.io.mapped import MappedTable, is_large, row_runs, spooled
 from mvgen.io.table import ReadOptions, Table, column_names, counted, number_text
 
 _DAMAGE = (ValueError, TypeError, IndexError, EOFError, OSError, zlib.error, zipfile.BadZipFile)
@@ -21,9 +22,10 @@ def read_mat(path: Path, part: str | None, options: ReadOptions) -> Table:
 
 
 def read_numpy(path: Path, part: str | None, options: ReadOptions) -> Table:
+    maps = options.on_disk and path.suffix.lower() == ".npy" and is_large(path.stat().st_size)
     with path.open("rb") as file:
         try:
-            loaded = np.load(file, allow_pickle=False)
+            loaded = np.load(path, "r") if maps else np.load(file, allow_pickle=False)
             arrays = loaded if isinstance(loaded, np.ndarray) else dict(loaded)
         except (*_DAMAGE, MemoryError):
             raise InputError(
@@ -34,7 +36,19 @@ def read_numpy(path: Path, part: str | None, options: ReadOptions) -> Table:
         return _chosen(path, part, arrays, options)
     if part is not None:
         raise InputError(f"{path} holds one array, so it has no part {part!r}")
+    if maps and arrays.ndim == 2 and _is_numeric(arrays):
+        return _mapped_table(str(path), arrays, options)
     return _table(str(path), arrays, options)
+
+
+def _mapped_table(source: str, array: np.ndarray, options: ReadOptions) -> Table:
+    matrix = array.T if options.transpose else array
+    if options.missing or matrix.dtype not in (np.float32, np.float64):
+        matrix = spooled(options.blank_missing(block) for _, block in row_runs(matrix))
+    names, rows = column_names(source, [""] * matrix.shape[1]), np.arange(1, len(matrix) + 1)
+    return MappedTable.of(
+        source, names, matrix, {}, rows=rows, has_header=False, transposed=options.transpose
+    )
 
 
 def mat_variables(path: Path) -> dict[str, np.ndarray]:

@@ -4,6 +4,7 @@ The first rows are read as `grid` reads them, and the parser is told what they s
 would pass over in silence raises `Irregular`, so the result is the table that `grid` would give.
 """
 
+import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from mvgen.io import cells, grid
-from mvgen.io.layout import Row, find_layout, footer_length
+from mvgen.io.layout import Layout, Row, find_layout, footer_length
 from mvgen.io.table import ReadOptions, Table, column_names
 
 _BLOCK = 2**18  # bytes scanned at a time, to stay in cache
@@ -32,9 +33,13 @@ class File:
     """A file in an encoding where ASCII stands for itself."""
 
     path: Path
-    data: mmap
+    data: mmap | bytes
+    """All of the file, mapped; or some whole lines of it."""
     encoding: str
     separator: str
+
+    def open(self) -> Path | io.BytesIO:
+        return io.BytesIO(self.data) if isinstance(self.data, bytes) else self.path
 
     @cached_property
     def ending(self) -> list[bytes]:
@@ -81,25 +86,20 @@ class _Plan:
 
 def read(file: File, head: list[Row], last: Row, options: ReadOptions) -> Table:
     source = str(file.path)
-    rows = [row for row in head if any(row.cells)]
-    _require(rows and any(last.cells))
-    layout = find_layout(source, rows, options.header_row, set(options.missing))
-    body = rows[layout.start :]
-    _require(body and not footer_length([body[0], last], layout))
-    plan = _plan(file, body, *grid.header_and_columns(source, layout, body), options)
+    layout, body, plan = survey(file, head, options)
+    require(any(last.cells) and not footer_length([body[0], last], layout))
 
     frame = _parse_wide(file, plan) if _is_wide(file, plan) else None
     if frame is None:
-        frame = _trimmed(_parse(file, plan, options), file, head[: plan.first.number - 1], plan)
+        frame = parse(file, head[: plan.first.number - 1], plan, options)
     kinds = _number_kinds(frame, plan)
-    _require(kinds <= {"i", "f"})
     if file.separator == ";" and "f" in kinds and not options.decimal:
-        _require(cells.decimal_mark(cell for row in body for cell in row.cells))
+        require(cells.decimal_mark(cell for row in body for cell in row.cells))
 
     damaged = []
     for i, name in enumerate(plan.names):
         if i in plan.text:
-            frame[i], is_damaged = _typed(name, frame[i], plan.decimal, options)
+            frame[i], is_damaged = typed(name, frame[i], plan.decimal, options)
             damaged += [name] * is_damaged
         elif options.missing:
             frame[i] = options.blank_missing(frame[i].to_numpy())
@@ -111,11 +111,33 @@ def read(file: File, head: list[Row], last: Row, options: ReadOptions) -> Table:
         has_header=layout.header is not None,
         decimal=plan.decimal,
         damaged=tuple(damaged),
-        notes=grid.skipped_above(rows, layout),
+        notes=grid.skipped_above([row for row in head if any(row.cells)], layout),
     )
 
 
-def _require(condition: object) -> None:
+def survey(file: File, head: list[Row], options: ReadOptions) -> tuple[Layout, list[Row], _Plan]:
+    """What the first rows show: the layout, those of them that are data, and the plan."""
+    source, rows = str(file.path), [row for row in head if any(row.cells)]
+    require(rows)
+    layout = find_layout(source, rows, options.header_row, set(options.missing))
+    body = rows[layout.start :]
+    require(body)
+    return layout, body, _plan(file, body, *grid.header_and_columns(source, layout, body), options)
+
+
+def parse(file: File, above: list[Row], plan: _Plan, options: ReadOptions) -> pd.DataFrame:
+    """The rows of data, with numbers in every column that the plan does not take for text."""
+    frame = _trimmed(_parse(file, plan, options), file, above, plan)
+    require(_number_kinds(frame, plan) <= {"i", "f"})
+    return frame
+
+
+def require_closed_quotes(written: list[str]) -> None:
+    require("\n" not in "".join(written))
+    require(not any(cell.lstrip().startswith('"') for cell in written))
+
+
+def require(condition: object) -> None:
     if not condition:
         raise Irregular
 
@@ -128,14 +150,14 @@ def _plan(
     options: ReadOptions,
 ) -> _Plan:
     source = str(file.path)
-    _require(all(name or any(column) for name, column in zip(header, columns, strict=True)))
+    require(all(name or any(column) for name, column in zip(header, columns, strict=True)))
     names = column_names(source, header)
     whole = {i for i, column in enumerate(columns) if cells.are_whole(column)}
     decimal = options.decimal or "."
     if not options.decimal and len(whole) < len(columns):
         named = dict(zip(names, columns, strict=True))
         decimal = grid.file_decimal(source, named, body, file.separator)
-    _require(decimal != file.separator)
+    require(decimal != file.separator)
     if options.missing:
         columns = [[cell for cell in column if cell not in options.missing] for column in columns]
     text = {
@@ -200,7 +222,7 @@ def _read_csv(file: File, plan: _Plan, gaps: list[str] | dict[int, list[str]]) -
     try:
         with warnings.catch_warnings(action="ignore"):  # of mixed types, which `read` checks
             return pd.read_csv(
-                file.path,
+                file.open(),
                 sep=r"\s+" if file.separator == " " else file.separator,
                 encoding=file.encoding,
                 compression=None,
@@ -224,12 +246,12 @@ def _trimmed(frame: pd.DataFrame, file: File, above: list[Row], plan: _Plan) -> 
     if empty_lines:
         frame = _with_integers(frame.iloc[: -len(empty_lines)], plan)
     if frame[width - 1].hasnans:  # pandas fills a short row, or an empty one, with gaps
-        _require(not frame[frame[width - 1].isna()].isna().all(axis=1).any())
+        require(not frame[frame[width - 1].isna()].isna().all(axis=1).any())
         elsewhere = sum(max(len(row.cells) - 1, 0) for row in above)
         elsewhere += b"".join(empty_lines).count(file.separator.encode())
-        _require(file.count_separators() - elsewhere == len(frame) * (frame.shape[1] - 1))
+        require(file.count_separators() - elsewhere == len(frame) * (frame.shape[1] - 1))
     if frame.shape[1] > width:
-        _require(frame.iloc[:, width:].isna().all(axis=None))
+        require(frame.iloc[:, width:].isna().all(axis=None))
         frame = frame.iloc[:, :width]
     return frame
 
@@ -241,18 +263,18 @@ def _with_integers(frame: pd.DataFrame, plan: _Plan) -> pd.DataFrame:
     whole = (np.isfinite(values) & (values == np.round(values))).all(axis=0)
     if not whole.any():
         return frame
-    _require(np.abs(values[:, whole]).max() < 2**53)
+    require(np.abs(values[:, whole]).max() < 2**53)
     integers = pd.DataFrame(values[:, whole].astype(np.int64), columns=candidates.columns[whole])
     return pd.concat([frame.drop(columns=integers.columns), integers], axis=1)[frame.columns]
 
 
-def _typed(
+def typed(
     name: str, column: pd.Series, decimal: str, options: ReadOptions
 ) -> tuple[grid.Column, bool]:
     """As `grid.typed_column`, but labels are looked at once each."""
     codes, distinct = pd.factorize(column.array)
     written = [*(cell.strip() for cell in distinct.tolist()), ""]  # a gap has the code -1
-    _require("\n" not in "".join(written) and not any(cell.startswith('"') for cell in written))
+    require_closed_quotes(written)
     if options.is_text(name) or not any(map(cells.looks_like_number, written)):
         labels, _ = grid.typed_column(name, written, decimal, options)
         as_written = labels[:-1].tolist() == distinct.tolist()

@@ -5,8 +5,10 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from typing import Any
 
 import chardet
 
@@ -34,20 +36,27 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
         ):
             return _read_long(path, mapped, options)
     data = path.read_bytes()
-    text = _decode(path, data, _encoding(data, options))
+    text = decode(path, data, _encoding(data, options))
     start = text.lstrip("\r\n")
     separator = _separator(start[: _head_length(start)])
-    return grid.table_from_rows(str(path), _rows(str(path), text, separator), options, separator)
+    return grid.table_from_rows(
+        str(path), split_rows(str(path), text, separator), options, separator
+    )
 
 
 def _read_long(path: Path, data: mmap, options: ReadOptions) -> Table:
+    file, head = opening(path, data, options)
+    last = split_rows(str(path), decode(path, file.ending[0], file.encoding) + "\n", file.separator)
+    return bulk.read(file, split_rows(str(path), head, file.separator), last[0], options)
+
+
+def opening(path: Path, data: mmap | bytes, options: ReadOptions) -> tuple[bulk.File, str]:
+    """The file's dialect, and the lines that show its layout."""
     encoding = _encoding(data[:_ENCODING_SAMPLE], options)
-    if _decode(path, b",\n", encoding) != ",\n":  # UTF-16, whose bytes cannot be scanned
+    if decode(path, b",\n", encoding) != ",\n":  # UTF-16, whose bytes cannot be scanned
         raise bulk.Irregular
-    head = _decode(path, data[: _head_length(data)], encoding)
-    file = bulk.File(path, data, encoding, _separator(head))
-    last = _rows(str(path), _decode(path, file.ending[0], encoding) + "\n", file.separator)
-    return bulk.read(file, _rows(str(path), head, file.separator), last[0], options)
+    head = decode(path, data[: _head_length(data)], encoding)
+    return bulk.File(path, data, encoding, _separator(head)), head
 
 
 def _encoding(data: bytes, options: ReadOptions) -> str:
@@ -55,7 +64,7 @@ def _encoding(data: bytes, options: ReadOptions) -> str:
     return "utf-8" if found == "ascii" else found or "a known encoding"
 
 
-def _decode(path: Path, data: bytes, encoding: str) -> str:
+def decode(path: Path, data: bytes, encoding: str) -> str:
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except (LookupError, ValueError):
@@ -65,7 +74,7 @@ def _decode(path: Path, data: bytes, encoding: str) -> str:
         ) from None
 
 
-def _head_length(text: str | mmap) -> int:
+def _head_length(text: str | bytes | mmap) -> int:
     """Enough whole lines to show the layout."""
     line_end: re.Pattern = re.compile(_LINE_END if isinstance(text, str) else _LINE_END.encode())
     start = 0
@@ -85,7 +94,14 @@ def _split(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _rows(source: str, text: str, separator: str) -> list[Row]:
+def count_lines(text: str, separator: str, n_rows: int) -> int:
+    """The lines that the first rows take up: a quoted cell may hold several."""
+    reader: Any = _split(text, separator)
+    list(islice(reader, n_rows))
+    return reader.line_num
+
+
+def split_rows(source: str, text: str, separator: str) -> list[Row]:
     rows: list[Row] = []
     try:
         for number, row in enumerate(_split(text, separator), 1):

@@ -11,11 +11,11 @@ _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(?:\.[0-9]+)?")
 _NEEDS_QUOTES = re.compile(r'[,;"\s]')  # a semicolon separates cells in much of Europe
 
 
-def to_csv(columns: Sequence[tuple[str, np.ndarray]]) -> str:
+def to_csv(columns: Sequence[tuple[str, np.ndarray]], with_header: bool = True) -> str:
     """Named columns as text. Numbers read back exactly; NaN and None are empty cells."""
     header = ",".join(text_cell(name) for name, _ in columns)
     rows = map(",".join, zip(*(_cells(values) for _, values in columns), strict=True))
-    return "\n".join([header, *rows, ""])
+    return "\n".join([*[header] * with_header, *rows, ""])
 
 
 def text_cell(text: str) -> str:

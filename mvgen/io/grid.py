@@ -28,7 +28,7 @@ def table_from_rows(source: str, rows: list[Row], options: ReadOptions, separato
     if not body:
         raise InputError(f"{source} has a header but no rows of data")
     end = len(body) - footer_length(body, layout)
-    notes += skipped_above(rows, layout) + _skipped(body[end:], "below the data")
+    notes += skipped_above(rows, layout) + skipped(body[end:], "below the data")
     body = body[:end]
     if empty := body[-1].number - body[0].number + 1 - len(body):
         notes.append(f"skipped {counted(empty, 'empty row')}")
@@ -52,13 +52,13 @@ def table_from_rows(source: str, rows: list[Row], options: ReadOptions, separato
 
 
 def skipped_above(rows: list[Row], layout: Layout) -> list[str]:
-    notes = _skipped([r for r in rows[: layout.start] if r is not layout.header], "above the data")
+    notes = skipped([r for r in rows[: layout.start] if r is not layout.header], "above the data")
     if layout.header is None:
         notes.append("no header, so the columns are named x1, x2, ...")
     return notes
 
 
-def _skipped(rows: list[Row], where: str) -> list[str]:
+def skipped(rows: list[Row], where: str) -> list[str]:
     if not rows:
         return []
     text = " ".join(filter(None, rows[0].cells))
@@ -81,14 +81,18 @@ def header_and_columns(
     while header and not header[-1] and len(header) > used:
         header.pop()
     width = len(header) or used
+    require_width(source, body, width, bool(header))
+    return header or [""] * width, columns[:width]
+
+
+def require_width(source: str, body: list[Row], width: int, has_header: bool) -> None:
     for row in body:
         if len(row.cells) < width or any(row.cells[width:]):
-            expected = "the header has" if header else "the other rows have"
+            expected = "the header has" if has_header else "the other rows have"
             raise InputError(
                 f"{source}, row {row.number}: {counted(len(row.cells), 'cell')}, but {expected} "
                 f"{width}. Is the row cut short, or is there a separator inside a value?"
             )
-    return header or [""] * width, columns[:width]
 
 
 def _start_with_row_names(columns: list[Sequence[str]], header: list[str]) -> bool:
@@ -111,7 +115,7 @@ def _transposed(source: str, rows: list[Row], notes: list[str]) -> list[Row]:
         and (2 * filled(row) > most or not row.cells[0] or cells.looks_like_number(row.cells[0]))
     ]
     first, last = (inside[0], inside[-1]) if inside else (0, len(rows) - 1)
-    notes += _skipped(rows[:first], "above the data") + _skipped(rows[last + 1 :], "below the data")
+    notes += skipped(rows[:first], "above the data") + skipped(rows[last + 1 :], "below the data")
     _, columns = header_and_columns(source, Layout(None, 0, width, []), rows[first : last + 1])
     return [Row(number, list(column)) for number, column in enumerate(columns, 1) if any(column)]
 

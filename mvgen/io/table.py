@@ -21,6 +21,7 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     is_text: Callable[[str], bool] = lambda name: False
+    on_disk: bool = False  # the numbers of a large text or .npy file are not held in memory
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -56,6 +57,9 @@ class Table:
     @property
     def text_names(self) -> list[str]:
         return [name for name, dtype in self.frame.dtypes.items() if dtype.kind == "O"]
+
+    def empty_names(self) -> set[str]:
+        return set(self.frame.columns[self.frame.isna().all()])
 
     def place(self, position: int, name: str) -> str:
         along, across = ("column", "row") if self.transposed else ("row", "column")

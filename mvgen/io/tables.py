@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from mvgen.errors import InputError
 from mvgen.files import StrPath
 from mvgen.io.columns import Names
+from mvgen.io.mapped import is_large
 from mvgen.io.table import ReadOptions, Table
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -73,6 +75,11 @@ def open_table(source: StrPath, options: ReadOptions) -> Table:
         return (read_mat if suffix == ".mat" else read_numpy)(path, part, options)
     if part is not None:
         raise InputError(f"{path} is read as text, so it has no sheet or variable {part!r}")
+    if options.on_disk and is_large(path.stat().st_size) and not options.transpose:
+        from mvgen.io import bulk, pieces
+
+        with suppress(bulk.Irregular):
+            return pieces.read_in_pieces(path, options)
     from mvgen.io.delimited import read_delimited
 
     return read_delimited(path, options)

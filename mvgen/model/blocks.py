@@ -17,6 +17,8 @@ from mvgen.model.inputs import (
     Array,
     Names,
     as_numbers,
+    column_names,
+    column_order,
     match_columns,
     query_rows,
     response_names,
@@ -79,7 +81,10 @@ def as_blocks(X: Any) -> Blocks | None:
         return None
     if isinstance(X, np.ndarray):
         plain = X.ndim == 2 and X.size > CELLS and not isinstance(X, np.ma.MaskedArray)
-        return Mapped(X) if plain and _mapping(X) is not None else None
+        return Mapped(X) if plain and is_mapped(X) else None
+    if hasattr(X, "iloc") and not hasattr(X, "dask"):
+        large = X.ndim == 2 and X.size > CELLS
+        return Mapped(X) if large and is_mapped(X.iloc[:1].to_numpy()) else None
     if type(X).__module__.partition(".")[0] == "dask":
         from mvgen.model.lazy import Lazy
 
@@ -136,14 +141,14 @@ def require_y_for(n_rows: int, y: Any, what: str = "X") -> None:
 
 
 class Mapped(Blocks):
-    """A matrix in a memory-mapped file, of any real type and in any order."""
+    """A matrix in a memory-mapped file, of any real type and in any order; or a frame of one."""
 
-    def __init__(self, X: Array) -> None:
-        self.whole = X
+    def __init__(self, X: Any) -> None:
+        self.table, self.whole, self.names = X, np.asarray(X), column_names(X)
         self.y: Array | None = None
 
     def open(self, y: Any, with_y: bool) -> None:
-        self.width = training_rows(self.whole[:1])[0].shape[1]
+        self.width = training_rows(_first_row(self.table))[0].shape[1]
         if with_y and y is not None:
             self.y = y = plain_y(given := y)
             require_y_for(len(self.whole), y)
@@ -156,17 +161,22 @@ class Mapped(Blocks):
         return work(self.y)
 
     def answer(self, formula: Callable[[Array], Array], width: int, names: Names | None) -> Array:
-        empty = formula(query_rows(self.whole[:0], width, names)[0])
+        columns = column_order(self.names, names, "X")
+        empty = formula(query_rows(self.whole[:0, columns], width, None)[0])
         answers = np.empty((len(self.whole), *empty.shape[1:]), empty.dtype)
         for block in self:
-            answers[block.first_row :][: len(block.X)] = formula(block.X)
+            answers[block.first_row :][: len(block.X)] = formula(block.X[:, columns])
         return answers
 
 
-def _mapping(X: Any) -> mmap.mmap | None:
+def is_mapped(X: Any) -> bool:
     while isinstance(X, np.ndarray):
         X = X.base
-    return X if isinstance(X, mmap.mmap) else None
+    return isinstance(X, mmap.mmap)
+
+
+def _first_row(table: Any) -> Any:
+    return getattr(table, "iloc", table)[:1]
 
 
 def _release(X: Any) -> None:
@@ -208,7 +218,7 @@ class Chunks(Blocks):
             raise InputError("X holds no rows; if it is an iterator, it may be used up")
         X, y = first
         self._begun: Iterator[tuple[Any, Any]] | None = chain([first], pairs)
-        top, self.names = training_rows(getattr(X, "iloc", X)[:1])
+        top, self.names = training_rows(_first_row(X))
         self.width = top.shape[1]
         if y is not None:
             self.response_names = self.response_names or response_names(y)

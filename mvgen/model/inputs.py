@@ -115,11 +115,14 @@ def match_columns(table: Any, names: Names, what: str) -> Any:
     given = _as_names(table.index) if is_row else column_names(table)
     if given is None or given == names:
         return table
-    columns = column_places(given, names, what)
+    columns = column_order(given, names, what)
     return table.iloc[columns] if is_row else getattr(table, "iloc", table)[:, columns]
 
 
-def column_places(given: Names, names: Names, what: str) -> list[int]:
+def column_order(given: Names | None, names: Names | None, what: str) -> Any:
+    """An index that picks the named columns; all of them, unless both sides have names."""
+    if not (given and names) or given == names:
+        return slice(None)
     position = {name: column for column, name in enumerate(given)}
     if absent := [name for name in names if name not in position]:
         raise InputError(f"{what} lacks columns that the model was fitted on: {listing(absent)}")

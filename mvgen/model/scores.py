@@ -17,7 +17,7 @@ from mvgen.model.inputs import (
     Names,
     as_labels,
     as_responses,
-    column_places,
+    column_order,
     match_columns,
     query_rows,
 )
@@ -205,9 +205,9 @@ def _answers_and_y(
     blocks.open(y, with_y=True)
     if blocks.y_ndim is None:
         return np.empty(0), None
-    columns = _columns(blocks.names, model.feature_names_in_, "X")
+    columns = column_order(blocks.names, model.feature_names_in_, "X")
     by_name = blocks.y_ndim == 2 and model.classes_ is None
-    responses = _columns(blocks.response_names, model.response_names_ if by_name else None, "y")
+    responses = column_order(blocks.response_names, model.response_names_ if by_name else None, "y")
     width = model.n_features_in_
 
     def answer(block: Block) -> tuple[list[Array], list[Array]]:
@@ -216,12 +216,6 @@ def _answers_and_y(
 
     answers, measured = blocks.total(answer)
     return np.concatenate(answers), stack_y(measured)
-
-
-def _columns(given: Names | None, wanted: Names | None, what: str) -> Any:
-    return (
-        column_places(given, wanted, what) if given and wanted and given != wanted else slice(None)
-    )
 
 
 def _score_labels(classes: Array, predicted: Array, y: Any) -> ClassificationScores:
