@@ -135,13 +135,22 @@ def components_of(
 
 
 def fit_moments(
-    moments: Moments, source: Source, method: Method, keep: Keep, names: Names = None
+    moments: Moments,
+    source: Source,
+    method: Method,
+    keep: Keep,
+    names: Names = None,
+    observed: tuple[Array, Array] | None = None,
 ) -> Components:
-    """From the summary of complete rows. They are visited again only if it is ill-conditioned."""
+    """From the summary of complete rows. They are visited again only if it is ill-conditioned.
+
+    If other rows have gaps, `observed` is each column's mean and variance over all its cells.
+    """
     n, p = moments.count, len(moments.origin)
     dof = method.dof(n, p, keep)
     variance = moments.scatter.diagonal() / max(n - 1, 1) if method.by_variance else None
-    scale, centre = method.scale(p, variance, names), None if method.centered else np.zeros(p)
+    centre, variance = observed or (None, variance)
+    scale, centre = method.scale(p, variance, names), centre if method.centered else np.zeros(p)
     spectrum = tall_spectrum(moments, source, centre, scale, keep, dof)
     mean = moments.mean if centre is None else centre
     return components_of(spectrum, mean, scale, n, dof, moments.weight)

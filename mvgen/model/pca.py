@@ -202,12 +202,18 @@ class PCA(Principal):
             scores = Rows(data.X).project(self.mean_, self.projection_).scores
         return scores
 
-    def learn_moments(self, moments: Moments, source: Source, names: Names | None = None) -> None:
+    def learn_moments(
+        self,
+        moments: Moments,
+        source: Source,
+        names: Names | None = None,
+        observed: tuple[Array, Array] | None = None,
+    ) -> None:
         """`learn` from the merged summary of complete rows that need not be in memory."""
         if self.algorithm == "als" or self.weights is not None:
             raise InputError('weights and algorithm="als" need all the rows at once')
         keep = Keep(self.n_components, self.explained)
-        self._adopt(fit_moments(moments, source, self._method(), keep, names))
+        self._adopt(fit_moments(moments, source, self._method(), keep, names, observed))
         self._warn_of_empty_components()
 
 
