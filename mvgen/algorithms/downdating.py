@@ -5,6 +5,7 @@ coordinates as they have rows; and for many folds, on their principal axes, wher
 and a fold costs only as much as its test rows.
 """
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,16 @@ import numpy as np
 from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import Array
 from mvgen.algorithms.components import Method, fit_components
+from mvgen.algorithms.jit import kernel
 from mvgen.algorithms.partitions import Fold
 from mvgen.algorithms.regression import GRAM_NOISE, centre_columns, rounding_noise
 from mvgen.algorithms.rows import Rows, row_products
-from mvgen.algorithms.simpls import LOADINGS, NO_MATRIX, NO_VECTOR, WEIGHTS, kernel, run
+from mvgen.algorithms.simpls import NO_MATRIX, NO_VECTOR, simpls
 from mvgen.algorithms.spectrum import PARTIAL_ORDER, Keep
 from mvgen.algorithms.threads import map_threads, split_evenly
 
 LEAST_PIVOT = 1e-8  # of the largest squared length among the rows
-TASK_FLOPS = 4e6
+THREAD_FLOPS = 3e5  # a smaller fold would spend its time waiting for the interpreter
 
 
 class Coordinates(NamedTuple):
@@ -103,85 +105,67 @@ def _add_folds(
     X, matrix, diagonal, noise = coordinates
     if not (k := min(errors.shape[1] - 1, X.shape[1])):
         return folds
-    tests, sizes = np.concatenate([fold.test for fold in folds]), [len(fold.test) for fold in folds]
-    bounds, done = np.cumsum([0, *sizes]), np.zeros(len(folds), np.bool_)
-    cross, y_squares = Y.T @ X, np.einsum("ij,ij->j", Y, Y)
+    all_cross, y_squares = Y.T @ X, np.einsum("ij,ij->j", Y, Y)
 
-    def some(part: slice) -> Array:
-        sums = np.zeros((2, k + 1))
-        ends = bounds[part.start : part.stop + 1]
-        whole = matrix, diagonal, noise, cross, y_squares
-        _run_folds(sums, done[part], X, Y, tests, ends, whole, bool(intercept))
-        return sums
+    def run(part: slice) -> tuple[Array, list[Fold]]:
+        """A fold is left undone if its test rows hold so nearly all of some variation, in X or
+        in Y, that subtracting them leaves only rounding."""
+        sums, undone, cross = np.zeros((2, k + 1)), [], np.empty_like(all_cross)
+        for fold in folds[part]:
+            test_x, lost_x = _test_and_lost_rows(X, fold.test, bool(intercept))
+            test_y, lost_y = _test_and_lost_rows(Y, fold.test, bool(intercept))
+            if _downdate(cross, all_cross, lost_x, lost_y, y_squares):
+                *factors, rank = simpls(cross, (matrix, diagonal, lost_x, -1.0), noise, k)
+                if rank == k:
+                    add_errors(sums, test_x, test_y, *factors)
+                    continue
+            undone.append(fold)
+        return sums, undone
 
-    flops = k * (len(folds) * (matrix.size + 4 * k * X.shape[1]) + 4 * len(tests) * X.shape[1])
-    parts = split_evenly(len(folds), min(32, int(flops / TASK_FLOPS)))
-    errors[:, : k + 1] += np.sum(map_threads(some, parts, n_jobs), axis=0)
-    if done.any():
+    n_tests = sum(len(fold.test) for fold in folds)
+    flops = k * (matrix.size + 4 * (k + n_tests / len(folds)) * X.shape[1])
+    parts = split_evenly(len(folds), 32 if flops > THREAD_FLOPS else 1)
+    sums, undone = zip(*map_threads(run, parts, n_jobs), strict=True)
+    errors[:, : k + 1] += np.sum(sums, axis=0)
+    left = list(chain.from_iterable(undone))
+    if len(left) < len(folds):
         errors[:, k + 1 :] = np.nan
-    return [fold for fold, finished in zip(folds, done, strict=True) if not finished]
+    return left
 
 
 @kernel
-def _run_folds(
-    errors: Array,
-    done: Array,
-    X: Array,
-    Y: Array,
-    tests: Array,
-    bounds: Array,
-    whole: tuple[Array, Array, Array, Array, Array],
-    intercept: bool,
-) -> None:
-    """A fold is left undone if its test rows hold so nearly all of some variation, in X or in Y,
-    that subtracting them leaves only rounding."""
-    matrix, diagonal, noise, all_cross, y_squares = whole
-    (m, p), k = all_cross.shape, errors.shape[1] - 1
-    factors, y_loadings, cross = np.empty((3, k, p)), np.empty((k, m)), np.empty((m, p))
-    for f in range(len(done)):
-        test = tests[bounds[f] : bounds[f + 1]]
-        lost_x, lost_y = _lost_rows(X, test, intercept), _lost_rows(Y, test, intercept)
-        clear = True
-        for c in range(m):
-            left = y_squares[c]
-            for j in range(p):
-                cross[c, j] = all_cross[c, j]
-            for i in range(len(lost_x)):
-                left -= lost_y[i, c] * lost_y[i, c]
-                for j in range(p):
-                    cross[c, j] -= lost_y[i, c] * lost_x[i, j]
-            clear &= left >= GRAM_NOISE * y_squares[c]
-        if clear and run(factors, y_loadings, cross, (matrix, diagonal, lost_x, -1.0), noise) == k:
-            test_x, test_y = (
-                _about_training_mean(lost_x, len(X)),
-                _about_training_mean(lost_y, len(X)),
-            )
-            add_errors(errors, test_x, test_y, factors[WEIGHTS], factors[LOADINGS], y_loadings)
-            done[f] = True
-
-
-@kernel
-def _lost_rows(X: Array, test: Array, intercept: bool) -> Array:
-    """The test rows, and last the row whose product moves the rest to their own mean."""
+def _test_and_lost_rows(X: Array, test: Array, intercept: bool) -> tuple[Array, Array]:
+    """The test rows about their fold's mean, and the rows whose products the fold lacks: the test
+    rows, and last the row whose product moves the others to their own mean."""
     size, p = len(test), X.shape[1]
-    lost, share = np.empty((size + 1, p)), -1 / np.sqrt(len(X) - size) if intercept else 0.0
+    centred, lost = np.empty((size, p)), np.empty((size + 1, p))
+    share = 1 / np.sqrt(len(X) - size) if intercept else 0.0
     for j in range(p):
         lost[size, j] = 0.0
     for i in range(size):
         for j in range(p):
             lost[i, j] = cell = X[test[i], j]
             lost[size, j] += share * cell
-    return lost
+    for i in range(size):
+        for j in range(p):
+            centred[i, j] = lost[i, j] + share * lost[size, j]
+    return centred, lost
 
 
 @kernel
-def _about_training_mean(lost: Array, n: int) -> Array:
-    size = len(lost) - 1
-    share = 1 / np.sqrt(n - size)
-    for i in range(size):
-        for j in range(lost.shape[1]):
-            lost[i, j] -= share * lost[size, j]
-    return lost[:size]
+def _downdate(cross: Array, whole: Array, lost_x: Array, lost_y: Array, y_squares: Array) -> bool:
+    """Set the fold's Y'X. False if too little is left of some response."""
+    for c in range(len(cross)):
+        left = y_squares[c]
+        for j in range(cross.shape[1]):
+            cross[c, j] = whole[c, j]
+        for i in range(len(lost_x)):
+            left -= lost_y[i, c] * lost_y[i, c]
+            for j in range(cross.shape[1]):
+                cross[c, j] -= lost_y[i, c] * lost_x[i, j]
+        if left < GRAM_NOISE * y_squares[c]:
+            return False
+    return True
 
 
 @kernel

@@ -4,13 +4,10 @@ BLAS would need the whole matrix centred in memory first, and runs far below its
 operands. Here the data are read once, and the next block arrives while this one is multiplied.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba import njit
 
 from mvgen.algorithms.checks import Array
+from mvgen.algorithms.jit import helper, kernel, strict_helper
 from mvgen.algorithms.lanes import (
     LANES,
     TILE_HEIGHT,
@@ -26,8 +23,6 @@ from mvgen.algorithms.lanes import (
     total,
 )
 from mvgen.algorithms.threads import map_threads, split_evenly
-
-kernel: Callable[[Any], Any] = njit(nogil=True, cache=True)
 
 Span = tuple[int, int]
 
@@ -65,7 +60,7 @@ def _empty_totals(width: int) -> Array:
     return totals
 
 
-@kernel
+@helper
 def _add_product(
     c: Array, a: Array, b: Array, shape: tuple[int, int, int], upper: bool, upcoming: Array
 ) -> None:
@@ -89,7 +84,7 @@ def _add_product(
                     add_narrow_tile(c, a, b, row, column, start, min(k, start + DEPTH))
 
 
-@kernel
+@helper
 def _list_lines(lines: Array, listed: int, X: Array, rows: Array, columns: Span) -> int:
     """Append the addresses of the cache lines that hold these cells. Returns the new count."""
     down, across = X.strides
@@ -104,7 +99,7 @@ def _list_lines(lines: Array, listed: int, X: Array, rows: Array, columns: Span)
     return listed
 
 
-@kernel
+@strict_helper
 def _centre(
     block: Array, at: int, X: Array, rows: Array, columns: Span, origin: Array, totals: Array
 ) -> None:

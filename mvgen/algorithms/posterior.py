@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvgen.algorithms.checks import Array, require_room
-from mvgen.algorithms.simpls import kernel
+from mvgen.algorithms.jit import helper, kernel
 from mvgen.algorithms.threads import map_threads, split_evenly
 
 BLOCK_CELLS = 2**16
@@ -113,19 +113,19 @@ def _subtract_from(fitted: Array, cells: Array, seen: Array) -> None:
             fitted[i, j] = cells[i, j] - fitted[i, j] * seen[i, j]
 
 
-@kernel
+@helper
 def _add_product(total: Array, sign: float, a: Array, b: Array) -> None:
     for row in range(len(total)):
         total[row] += sign * a[row] * b[row]
 
 
-@kernel
+@helper
 def _scale(values: Array, sign: float, factors: Array) -> None:
     for row in range(len(values)):
         values[row] *= sign * factors[row]
 
 
-@kernel
+@helper
 def _at(i: int, j: int) -> int:
     return i * (i + 1) // 2 + j
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import Array, Names, require_finite, too_large, warn
+from mvgen.algorithms.jit import kernel
 from mvgen.algorithms.moments import Moments
 from mvgen.algorithms.rows import Rows, Source, accurate_root
-from mvgen.algorithms.simpls import NO_MATRIX, NO_VECTOR, Scatter, kernel, simpls
+from mvgen.algorithms.simpls import NO_MATRIX, NO_VECTOR, Scatter, simpls
 from mvgen.errors import InputError
 
 GRAM_NOISE = 1e-7  # scores this small a share of their columns' squares still have nine digits

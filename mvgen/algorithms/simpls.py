@@ -7,14 +7,14 @@ it chooses that way to suit the shape of the data.
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 
 from mvgen.algorithms.checks import Array
-
-kernel = njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+from mvgen.algorithms.jit import helper, kernel
 
 SPENT = 1e-28  # of the first squared covariance: what is left is rounding
 WEIGHTS, LOADINGS, BASIS = range(3)
+RANK, UNIT, STAGE = range(3)
+STARTING, MEASURING, SEARCHING = range(3)
 NO_MATRIX, NO_VECTOR = np.empty((0, 0)), np.empty(0)
 
 Scatter = tuple[Array, Array, Array, float]
@@ -29,38 +29,79 @@ def simpls(
     `cross` is Y'X. It stops at a direction r whose scores' squares sum to `noise @ r**2` or less.
     """
     (m, p), cross = cross.shape, np.array(cross, order="C")
-    factors, y_loadings = np.zeros((3, k, p)), np.zeros((k, m))
-    if not callable(scatter):
-        rank = run(factors, y_loadings, cross, scatter, noise)
-        return factors[WEIGHTS], factors[LOADINGS], y_loadings, rank
-    # `run`, with the multiplication left to Python, which can share it among threads.
-    direction, unit, rank = np.empty(p), _rescale(cross), 0
-    while rank < k:
-        if not _choose(direction, cross, factors[BASIS], rank):
-            _redirect(direction, scatter(direction), factors[BASIS], rank)
-        if not _absorb(
-            factors, y_loadings, cross, direction, scatter(direction), noise, rank, unit
-        ):
-            break
-        rank += 1
-    return factors[WEIGHTS], factors[LOADINGS], y_loadings, rank
+    factors, y_loadings, (direction, image) = (
+        np.zeros((3, k, p)),
+        np.zeros((k, m)),
+        np.empty((2, p)),
+    )
+    # For one response, None spares Numba the compiling of what several need.
+    scratch, progress = None if m == 1 else np.empty((3, m, m)), np.zeros(3)
+    state = factors, y_loadings, cross, noise, direction, image, progress
+    if callable(scatter):
+        while _advance(*state, scratch):
+            image[:] = scatter(direction)
+    else:
+        _run(*state, scratch, scatter)
+    return factors[WEIGHTS], factors[LOADINGS], y_loadings, int(progress[RANK])
 
 
 @kernel
-def run(factors: Array, y_loadings: Array, cross: Array, scatter: Scatter, noise: Array) -> int:
-    """Fill in the components, using up `cross`. Returns how many there are."""
-    direction, image, unit = np.empty(len(noise)), np.empty(len(noise)), _rescale(cross)
-    for a in range(len(y_loadings)):
-        if not _choose(direction, cross, factors[BASIS], a):
-            _multiply(image, scatter, direction)
-            _redirect(direction, image, factors[BASIS], a)
+def _run(
+    factors: Array,
+    y_loadings: Array,
+    cross: Array,
+    noise: Array,
+    direction: Array,
+    image: Array,
+    progress: Array,
+    scratch: Array | None,
+    scatter: Scatter,
+) -> None:
+    while _advance(factors, y_loadings, cross, noise, direction, image, progress, scratch):
         _multiply(image, scatter, direction)
-        if not _absorb(factors, y_loadings, cross, direction, image, noise, a, unit):
-            return a
-    return len(y_loadings)
 
 
 @kernel
+def _advance(
+    factors: Array,
+    y_loadings: Array,
+    cross: Array,
+    noise: Array,
+    direction: Array,
+    image: Array,
+    progress: Array,
+    scratch: Array | None,
+) -> bool:
+    """Use the image of the last direction under X'X, and set the next. False when all is done."""
+    a, basis = int(progress[RANK]), factors[BASIS]
+    if progress[STAGE] == STARTING:
+        progress[UNIT] = _rescale(cross)
+    elif progress[STAGE] == SEARCHING:
+        # Y is explained, but X is not: go on along an image, in which X is sure to vary.
+        _set(direction, 1.0, image)
+        _rescale(direction[None])
+        _orthonormalise(direction, basis, a)
+        progress[STAGE] = MEASURING
+        return True
+    elif _absorb(factors, y_loadings, cross, direction, image, noise, a, progress[UNIT]):
+        progress[RANK] = a = a + 1
+        if a == len(y_loadings):
+            return False
+    else:
+        return False
+    if scratch is None:
+        _set(direction, 1.0, cross[0])
+    else:
+        _mix_responses(direction, cross, scratch)
+    progress[STAGE] = MEASURING
+    if _orthonormalise(direction, basis, a) <= SPENT:
+        _scramble(direction, a)
+        _orthonormalise(direction, basis, a)
+        progress[STAGE] = SEARCHING
+    return True
+
+
+@helper
 def _dot(a: Array, b: Array) -> float:
     total = 0.0
     for j in range(len(a)):
@@ -68,19 +109,19 @@ def _dot(a: Array, b: Array) -> float:
     return total
 
 
-@kernel
+@helper
 def _add(total: Array, factor: float, b: Array) -> None:
     for j in range(len(b)):
         total[j] += factor * b[j]
 
 
-@kernel
+@helper
 def _set(result: Array, factor: float, b: Array) -> None:
     for j in range(len(b)):
         result[j] = factor * b[j]
 
 
-@kernel
+@helper
 def _rescale(values: Array) -> float:
     """Divide by the largest, so that no power of them can overflow, and return it."""
     largest = 1e-300
@@ -93,7 +134,7 @@ def _rescale(values: Array) -> float:
     return largest
 
 
-@kernel
+@helper
 def _multiply(image: Array, scatter: Scatter, direction: Array) -> None:
     matrix, diagonal, rows, sign = scatter
     for j in range(len(image)):
@@ -103,7 +144,7 @@ def _multiply(image: Array, scatter: Scatter, direction: Array) -> None:
     _add_rows(image, rows, sign, direction)
 
 
-@kernel
+@helper
 def _add_rows(total: Array, rows: Array, sign: float, vector: Array) -> None:
     """`total += sign * rows.T @ (rows @ vector)`. Four rows at a time share each reading."""
     whole = len(rows) - len(rows) % 4
@@ -122,13 +163,14 @@ def _add_rows(total: Array, rows: Array, sign: float, vector: Array) -> None:
         _add(total, sign * _dot(rows[i], vector), rows[i])
 
 
-@kernel
+@helper
 def _orthonormalise(vector: Array, basis: Array, count: int) -> float:
     """Returns the squared length that was left. Only cancellation needs a second sweep."""
     left = _dot(vector, vector)
     for _ in range(2):
         before = left
-        _add_rows(vector, basis[:count], -1.0, vector)
+        for b in range(count):
+            _add(vector, -_dot(vector, basis[b]), basis[b])
         left = _dot(vector, vector)
         if left > 0.01 * before:
             break
@@ -140,43 +182,28 @@ def _orthonormalise(vector: Array, basis: Array, count: int) -> float:
     return left
 
 
-@kernel
+@helper
 def _scramble(vector: Array, seed: int) -> None:
     """A start that no structure in the data can cancel."""
     for j in range(len(vector)):
         vector[j] = np.sin((seed + 0.6180339887498949) * (j + 1.0) * (j + 1.0))
 
 
-@kernel
-def _choose(direction: Array, cross: Array, basis: Array, a: int) -> bool:
-    """The unit direction of greatest covariance; or False and an arbitrary one, if Y is spent."""
-    _set(direction, 1.0, cross[0])
-    if len(cross) > 1:
-        mixture = _dominant_mixture(cross)
-        _set(direction, mixture[0], cross[0])
-        for c in range(1, len(cross)):
-            _add(direction, mixture[c], cross[c])
-    if _orthonormalise(direction, basis, a) > SPENT:
-        return True
-    _scramble(direction, a)
-    _orthonormalise(direction, basis, a)
-    return False
+@helper
+def _mix_responses(direction: Array, cross: Array, scratch: Array) -> None:
+    """The direction of greatest covariance with any unit mixture of the responses."""
+    mixture = _dominant_mixture(cross, scratch)
+    _set(direction, mixture[0], cross[0])
+    for c in range(1, len(cross)):
+        _add(direction, mixture[c], cross[c])
 
 
-@kernel
-def _redirect(direction: Array, image: Array, basis: Array, a: int) -> None:
-    """Y is explained, but X is not: go on along an image, in which X is sure to vary."""
-    _set(direction, 1.0, image)
-    _rescale(direction[None])
-    _orthonormalise(direction, basis, a)
-
-
-@kernel
-def _dominant_mixture(cross: Array) -> Array:
+@helper
+def _dominant_mixture(cross: Array, scratch: Array) -> Array:
     """The leading left singular vector, by the power method. Whenever its steps have cost as much
     as squaring the matrix would, that is done, so that a narrow gap costs only its logarithm."""
     m = len(cross)
-    power, square, mixture, image = np.empty((m, m)), np.empty((m, m)), np.empty(m), np.empty(m)
+    power, square, mixture, image = scratch[0], scratch[1], scratch[2, 0], scratch[2, 1]
     _set_products(power, cross)
     _scramble(mixture, m)
     for _ in range(64):
@@ -194,7 +221,7 @@ def _dominant_mixture(cross: Array) -> Array:
     return mixture
 
 
-@kernel
+@helper
 def _set_products(products: Array, rows: Array) -> None:
     """`rows @ rows.T`, up to a factor."""
     for i in range(len(rows)):
@@ -203,7 +230,7 @@ def _set_products(products: Array, rows: Array) -> None:
     _rescale(products)
 
 
-@kernel
+@helper
 def _absorb(
     factors: Array,
     y_loadings: Array,

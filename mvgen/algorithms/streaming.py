@@ -5,11 +5,10 @@ from functools import reduce
 from itertools import cycle
 
 import numpy as np
-from numba import njit
 
 from mvgen.algorithms.checks import Array
+from mvgen.algorithms.jit import kernel, strict_helper
 from mvgen.algorithms.kernels import TASKS, read_only, row_parts
-from mvgen.algorithms.simpls import kernel
 from mvgen.algorithms.threads import map_threads
 
 
@@ -31,9 +30,8 @@ def scatter_multiplier(X: Array, mean: Array) -> Callable[[Array], Array]:
     return multiply
 
 
-@njit(fastmath=False)
+@strict_helper
 def _less(value: float, mean: float) -> float:
-    """A subtraction that the optimiser may not move past a multiplication."""
     return value - mean
 
 

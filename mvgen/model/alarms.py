@@ -52,7 +52,7 @@ def _rounding_only(total: float) -> Array | None:
 
 
 def q_limit(shape: Array | None, confidence: float) -> float:
-    """Jackson and Mudholkar's where the cubes are known, else a chi-square matched to two moments."""
+    """Jackson and Mudholkar's if the cubes are known, else a chi-square of matching moments."""
     from scipy import special
 
     if shape is None:

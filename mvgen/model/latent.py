@@ -14,7 +14,7 @@ LEAST_CHANNEL_NOISE = 3e-3  # of the channel's own variance, where that is neede
 
 
 class GapModel(NamedTuple):
-    """A row is `mean + loadings @ u + noise / weights`, where u and the noise are standard normal."""
+    """A row is `mean + loadings @ u + noise / weights`, for standard normal u and noise."""
 
     loadings: Array
     weights: Array

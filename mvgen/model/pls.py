@@ -80,7 +80,7 @@ class PLS(Latent, LinearPredictor):
 
     @property
     def beta_(self) -> Array:
-        """The coefficients as `plsregress` gives them, below a row of intercepts if there are any."""
+        """The coefficients as `plsregress` gives them, below any row of intercepts."""
         intercepts = [self.bias_ - self.mean_ @ self.weights_] if self.intercept else []
         return np.vstack([*intercepts, self.weights_])
 
