@@ -27,7 +27,8 @@ from mvgen.model.inputs import (
 )
 
 CELLS = 2**21  # of a block; a mapped array no larger than this is used as any other array
-MOST_CELLS = 2**23  # wide rows get larger blocks, because each merge costs their width squared
+MOST_CELLS = 2**22  # wide rows get larger blocks, because each merge costs their width squared
+NO_ROWS = "X holds no rows; if it is an iterator, it may be used up"
 NEEDS_ALL_ROWS = "needs all the rows at once: load them, or put them in a memory-mapped array"
 
 
@@ -215,7 +216,7 @@ class Chunks(Blocks):
             self._y, self.response_names = plain_y(y), response_names(y)
         pairs = self._pairs()
         if (first := next(pairs, None)) is None:
-            raise InputError("X holds no rows; if it is an iterator, it may be used up")
+            raise InputError(NO_ROWS)
         X, y = first
         self._begun: Iterator[tuple[Any, Any]] | None = chain([first], pairs)
         top, self.names = training_rows(_first_row(X))
@@ -292,6 +293,8 @@ class Chunks(Blocks):
         self.width, self.names = width, names
         blocks = _joined(self._pieces(self._pairs()), block_height(width) // 2)
         answers = [formula(block.X) for block in blocks]
+        if not answers and self.is_iterator(None):
+            raise InputError(NO_ROWS)
         return np.concatenate(answers) if answers else formula(np.empty((0, width)))
 
 

@@ -54,12 +54,13 @@ class Sample:
         filled = np.where(np.isfinite(rows), rows, mean)
         outputs = _outputs(chain, filled)
         spreads = {name: _spread(output) for name, output in outputs.items()}
+        seed = int.from_bytes(hashlib.sha256(np.nan_to_num(rows).data).digest())
         rmse = None
         if self.Y is not None and "predict" in outputs:
             errors = chain.values(rows) - self.Y
             errors = errors[~np.isnan(errors[:, 0])]
             rmse = _root_mean_square(errors) if len(errors) else None
-        return Profile(_probes(chain, filled, mean), mean, low, high, spreads, rmse)
+        return Profile(_probes(chain, filled, mean, seed), mean, low, high, spreads, rmse)
 
 
 @dataclass(frozen=True)
@@ -137,9 +138,9 @@ def _root_mean_square(columns: Array) -> Array:
     return np.hypot.reduce(columns, axis=0, initial=0.0) / np.sqrt(len(columns))
 
 
-def _probes(chain: Chain, rows: Array, mean: Array) -> Array:
+def _probes(chain: Chain, rows: Array, mean: Array, seed: int) -> Array:
     """Mixtures whose weights are seeded by the data, and so are unknown to anyone without it."""
-    random = np.random.default_rng(int.from_bytes(hashlib.sha256(rows.data).digest()))
+    random = np.random.default_rng(seed)
     for _ in range(8):
         weights = 0.05 + random.dirichlet(np.full(ROWS_PER_PROBE + 1, 0.5), N_PROBES)
         weights /= weights.sum(axis=1, keepdims=True)
