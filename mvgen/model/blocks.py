@@ -5,7 +5,7 @@ from __future__ import annotations
 import mmap
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
@@ -187,7 +187,8 @@ def _release(X: Any) -> None:
     # The changes to a copy-on-write mapping exist only in its pages.
     shared = isinstance(X, np.memmap) and X.mode != "c"
     if shared and isinstance(X.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        X.base.madvise(mmap.MADV_DONTNEED)
+        with suppress(OSError):  # locked pages stay
+            X.base.madvise(mmap.MADV_DONTNEED)
 
 
 def cut(X: Any, y: Array | None, first_row: int) -> Iterator[Block]:

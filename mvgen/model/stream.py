@@ -15,6 +15,7 @@ from mvgen.model.chain import Chain, map_blocks
 from mvgen.model.inputs import (
     Array,
     Labels,
+    Names,
     Responses,
     as_responses,
     factorize,
@@ -24,7 +25,7 @@ from mvgen.model.profile import Excerpt, Sample
 from mvgen.model.training import ColumnSummary, Tally, Training, TrainingRows
 
 if TYPE_CHECKING:
-    from mvgen.model.step import Step
+    pass
 
 
 class Stream(TrainingRows):
@@ -51,7 +52,8 @@ class Stream(TrainingRows):
     def _total(self, work: Callable[[Training, int], Any]) -> Any:
         blocks, surveys = self.blocks, self._survey is None
         steps = self.chain.steps[: self.position + 1]
-        route = _Route(Chain(steps, self.chain.missing), blocks.names, self.classes, surveys)
+        chain = Chain(steps, self.chain.missing)
+        route = _Route(chain, blocks.names, self.classes, surveys, self.names, self.raw)
         result, survey = blocks.total(partial(route.visit, work))
         self._survey, self.screened = self._survey or survey, self.position
         return result
@@ -83,9 +85,12 @@ class _Route:
     """
 
     chain: Chain
-    names: tuple[str, ...] | None
+    names: Names | None
     classes: Array | None
     surveys: bool
+    last_names: Names | None
+    raw: bool
+    """These two describe the last step's input."""
 
     def visit(self, work: Callable[[Training, int], Any], block: Block) -> Any:
         data = Training(block.X, self.names, self._target(block))
@@ -110,16 +115,7 @@ class _Route:
         except InputError:
             chain.last_input(data)  # for the right row and column
             raise
-        return Training(
-            Z, _names_after(steps, data), data.target, not any(s.computes for s in steps)
-        )
-
-
-def _names_after(steps: tuple[Step, ...], data: Training) -> tuple[str, ...] | None:
-    names = data.names
-    for step in steps:
-        names = step.names_out(names)
-    return names
+        return Training(Z, self.last_names, data.target, self.raw)
 
 
 def _without_place(work: Callable[[Training], Any], data: Training, first_row: int) -> Any:

@@ -7,7 +7,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mvgen.model import blocks
+
 N, P = 3000, 24
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(blocks, "CELLS", 2**13)
 
 
 def table(n=N, p=P, offset=10.0, seed=0):

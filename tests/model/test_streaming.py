@@ -39,15 +39,10 @@ from tests.model.streams import (
     mapped,
     pairs,
     pieces,
+    small_blocks,  # noqa: F401
     table,
 )
 from tests.support import dataset
-
-
-@pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "CELLS", 2**13)
-
 
 CHAINS = {
     "pca": (lambda: [PCA(4)], None),

@@ -22,7 +22,6 @@ from mvgen import (
     Standardize,
     Tree,
 )
-from mvgen.model import blocks
 from tests.model.streams import (
     FORMS,
     N,
@@ -32,14 +31,10 @@ from tests.model.streams import (
     mapped,
     pairs,
     pieces,
+    small_blocks,  # noqa: F401
     table,
 )
 from tests.support import dataset
-
-
-@pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "CELLS", 2**13)
 
 
 def test_an_iterator_serves_for_one_pass():
