@@ -9,7 +9,6 @@ import numpy as np
 from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import EPS, require_choice, require_whole
 from mvgen.algorithms.moments import Moments, merge, moments_of
-from mvgen.algorithms.partitions import partitions
 from mvgen.algorithms.rows import Rows, Source
 from mvgen.errors import InputError
 from mvgen.model import alarms
@@ -97,8 +96,8 @@ class PLS(Latent, LinearPredictor):
 
         Y, choosing = np.ascontiguousarray(data.Y), self.n_components == "cv"
         rows, k = Rows(data.X, Y), self._count(*data.X.shape)
-        cv = min(DEFAULT_FOLDS, len(Y)) if choosing and self.cv is None else self.cv
-        repeats = partitions(cv, data.X, Y, self.mcreps, self.seed)
+        cv = min(DEFAULT_FOLDS, data.n_groups) if choosing and self.cv is None else self.cv
+        repeats = data.partitions(cv, self.mcreps, self.seed)
         fit, mse = fit_and_validate(rows, k, self.intercept, repeats, self.n_jobs, data.names)
         self.cv_mse_ = mse
         if choosing:

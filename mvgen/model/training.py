@@ -9,11 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvgen.algorithms.checks import require_finite
+from mvgen.algorithms.checks import EPS, require_finite
+from mvgen.algorithms.partitions import Fold, partitions
 from mvgen.algorithms.threads import map_threads
 from mvgen.errors import InputError
+from mvgen.model.folds import group_partitions
 from mvgen.model.inputs import Array, Labels, Names, Responses, row_blocks
 
+NOISE = 1e-10
+"""A computed column that varies by less than this share of the largest one is rounding noise."""
 SMALL_CELLS = 2**18
 LONG_ROW = 1024  # NumPy reduces down the columns at full speed only when rows are this long
 
@@ -44,6 +48,16 @@ class TrainingRows:
     def summarised(self) -> ColumnSummary:
         raise NotImplementedError
 
+    def constant_columns(self, mean: Array, deviation: Array) -> Array:
+        """A mask of those that vary by rounding alone.
+
+        Raw columns each have their own unit. A computed one, such as a derivative that is 0 by
+        symmetry, carries the rounding of the larger numbers that it came from.
+        """
+        if self.raw:
+            return deviation <= 4 * EPS * np.abs(mean)
+        return deviation <= np.maximum(NOISE * deviation.max(), 100 * EPS * np.abs(mean).max())
+
 
 @dataclass
 class Training(TrainingRows):
@@ -56,6 +70,8 @@ class Training(TrainingRows):
     target: Responses | Labels | None = None
     raw: bool = True
     """No earlier step has done arithmetic on X."""
+    groups: Array | None = None
+    """Each row's group, counted from 0, if a step that makes folds must keep some rows together."""
     output_wanted: bool = False
     """The step's output on these rows is needed next, so `learn` may as well return it."""
     summary: ColumnSummary | None = None
@@ -71,6 +87,17 @@ class Training(TrainingRows):
     def labels(self) -> Labels:
         assert isinstance(self.target, Labels)
         return self.target
+
+    @property
+    def n_groups(self) -> int:
+        """The most folds that the rows allow."""
+        return len(self.X) if self.groups is None else int(self.groups.max()) + 1
+
+    def partitions(self, cv: Any, mcreps: int, seed: int | None) -> list[list[Fold]]:
+        """The folds of each repeat of a step's own cross-validation."""
+        if self.groups is None:
+            return partitions(cv, self.X, self.Y, mcreps, seed)
+        return group_partitions(cv, self.X, self.Y, self.groups, mcreps, seed)
 
     def total(self, work: Callable[[Training], Any]) -> Any:
         return work(self)
