@@ -7,10 +7,11 @@ static int32_t integer_inverse_root(uint64_t value, uint8_t exponent)
     /* value = m 4^(32 - doublings) / 2^32, with m in [2^30, 2^32) */
     uint64_t scaled = value;
     uint8_t doublings = 0u;
-    for (uint8_t step = 16u; step > 0u; step >>= 1) {
-        if ((scaled >> (64u - (2u * step))) == 0u) {
-            scaled <<= 2u * step;
-            doublings += step;
+    for (uint8_t bits = 32u; bits > 1u; bits >>= 1) {
+        const uint8_t rest = (uint8_t)(64u - bits);
+        if ((scaled >> rest) == 0u) {
+            scaled <<= bits;
+            doublings += (uint8_t)(bits / 2u);
         }
     }
     const uint32_t m = (uint32_t)(scaled >> 32);
@@ -20,8 +21,10 @@ static int32_t integer_inverse_root(uint64_t value, uint8_t exponent)
     for (uint8_t step = 0u; step < 4u; ++step) {
         const uint32_t m_root = (uint32_t)(((uint64_t)m * root) >> 32);
         const uint32_t near_one = (uint32_t)(((uint64_t)m_root * root) >> 30);
-        root = (uint32_t)(((uint64_t)root * (0xC0000000u - near_one)) >> 31);
+        const uint32_t correction = 0xC0000000u - near_one;
+        root = (uint32_t)(((uint64_t)root * correction) >> 31);
     }
-    const uint64_t result = (uint64_t)root >> (62u - doublings - exponent);
+    const uint8_t surplus = (uint8_t)(62u - doublings - exponent);
+    const uint64_t result = (uint64_t)root >> surplus;
     return (result > 0x40000000u) ? 0x40000000 : (int32_t)result;
 }

@@ -8,5 +8,8 @@ static inline bool is_below(real_t value, real_t cut)
     signed_bits_t cut_bits;
     (void)memcpy(&value_bits, &value, sizeof value_bits);
     (void)memcpy(&cut_bits, &cut, sizeof cut_bits);
-    return (cut_bits > 0) ? (value_bits < cut_bits) : (bits_of(value) > (bits_of(cut) | SIGN_BIT));
+    if (cut_bits > 0) {
+        return value_bits < cut_bits;
+    }
+    return bits_of(value) > (bits_of(cut) | SIGN_BIT);
 }

@@ -6,7 +6,7 @@
 static inline int64_t shifted(int64_t value, uint8_t bits)
 {
     const uint64_t zero = (uint64_t)1u << 63;
-    const uint64_t half = (uint64_t)1u << (bits - 1u);
+    const uint64_t half = ((uint64_t)1u << bits) >> 1;
     const uint64_t raised = ((uint64_t)value + zero + half) >> bits;
     const uint64_t excess = zero >> bits;
     return (int64_t)raised - (int64_t)excess;

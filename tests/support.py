@@ -37,4 +37,38 @@ def dataset(name):
     path = EXAMPLE_DATA / f"{name}.csv"
     if not path.exists():
         path = outside_file(f"tests/{name}.csv")
-    return pd.read_csv(path, float_precision="round_trip")
+    return pd.read_csv(path)
+
+
+def tecator():
+    """Spectra and fat. The first 172 rows are the training set."""
+    table = dataset("tecator")
+    return table.loc[:, "ch1":], table["fat"]
+
+
+def wine():
+    table = dataset("wine")
+    return table.drop(columns="cultivar"), table["cultivar"]
+
+
+def spectra(name):
+    """Spectra, a response, and the number of PLS components that suits them."""
+    response, first, components = {
+        "tecator": ("fat", "ch1", 10),
+        "gasoline": ("octane", "nm900", 6),
+        "corn_m5": ("protein", "nm1100", 10),
+        "corn_mp5": ("protein", "nm1100", 10),
+    }[name]
+    table = dataset(name)
+    return table.loc[:, first:], table[response], components
+
+
+def credit():
+    """Ratios and ratings. The first 100 rows are the test set."""
+    table = dataset("credit_rating")
+    return table.loc[:, "WC_TA":"Industry"], table["Rating"]
+
+
+def plant_runs():
+    """The Tennessee Eastman test runs: normal operation, then faults 1, 4 and 5."""
+    return pd.concat([dataset(f"tep_d0{fault}_test") for fault in (0, 1, 4, 5)])

@@ -11,7 +11,9 @@ from mvgen.compiler.operations import Elementwise, Gather, Input, Linear, Normal
 from mvgen.compiler.options import NumberFormat
 from mvgen.compiler.program import Node, Program
 
-_MARGIN = 20  # real rows reach further than probes, and an estimate is not a bound
+# An estimate is not a bound. Once rows are centred, errors also grow with a row's distance, and
+# real rows reach further than probes.
+_MARGINS = {False: 8, True: 20}
 
 
 def rounding_error(node: Linear, dtype: np.dtype, centred: bool = True) -> NDArray:
@@ -29,9 +31,10 @@ def rounding_error(node: Linear, dtype: np.dtype, centred: bool = True) -> NDArr
     return np.finfo(dtype).eps / 4 * spread
 
 
-def has_margin(error: NDArray, node: Node, number_format: NumberFormat) -> bool:
+def is_accurate(node: Linear, number_format: NumberFormat, centred: bool = True) -> bool:
+    error = rounding_error(node, number_format.input, centred)
     spread = node.probes.astype(float).std(axis=0)
-    return bool((error * _MARGIN <= number_format.value_tolerance * spread).all())
+    return bool((error * _MARGINS[centred] <= number_format.value_tolerance * spread).all())
 
 
 def difference_smooth_rows(program: Program, number_format: NumberFormat) -> Program:
@@ -48,9 +51,9 @@ def difference_smooth_rows(program: Program, number_format: NumberFormat) -> Pro
         if node.source.size < 16 or (steps := steps_of(node.source)) is None:
             return node
         with np.errstate(over="ignore", invalid="ignore"):
-            error = rounding_error(node, number_format.input)
-            if has_margin(error, node, number_format):
+            if is_accurate(node, number_format):
                 return node
+            error = rounding_error(node, number_format.input)
             tails = np.cumsum(node.matrix.weights[:, ::-1], axis=1)[:, ::-1]
             stepped = replace(
                 node,

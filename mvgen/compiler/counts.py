@@ -73,7 +73,7 @@ def power_of_two(at_least: ArrayLike) -> NDArray:
     return 2.0 ** np.ceil(np.log2(np.maximum(at_least, 1e-290)))
 
 
-def bits_to_spare(values: ArrayLike, limit: float) -> int:
+def bits_to_spare(values: ArrayLike, limit: NDArray | float) -> int:
     """How often the values can be doubled and stay within the limit; negative if they exceed it."""
     return -int(np.log2(power_of_two(np.abs(values).max() / limit)))
 

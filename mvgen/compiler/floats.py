@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.accuracy import has_margin, rounding_error
+from mvgen.compiler.accuracy import is_accurate
 from mvgen.compiler.matrices import Dense, Diagonal
 from mvgen.compiler.operations import (
     Constant,
@@ -107,5 +107,4 @@ class _Rounding:
             return True
         if node.matrix not in self.final or not isinstance(node.matrix, Dense):
             return False
-        error = rounding_error(node, self.dtype, centred=False)
-        return has_margin(error, node, self.options.format)
+        return is_accurate(node, self.options.format, centred=False)

@@ -146,7 +146,7 @@ def pruned_forest(nodes: Nodes, values: NDArray | None, takes_nan: bool) -> Fore
 
     # Until the splits are counted, leaf i is written ~i. Children come after their parents.
     place = (~answers).tolist()
-    kept = []
+    kept: list[list[int]] = []
     columns = np.flatnonzero(is_split), *(a[is_split] for a in (nodes.left, nodes.right))
     splits = np.column_stack([*columns, nodes.missing[is_split]])[::-1].tolist()
     for node, left, right, missing in splits:

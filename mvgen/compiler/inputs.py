@@ -24,23 +24,26 @@ def choose_input_scaling(program: Program, model: Pipeline, options: Options) ->
 
     low, high = model.profile_.low, model.profile_.high
     shared = _columns_scaled_together(program)
-    is_monitor = "predict" not in program.functions and "diagnose" in program.functions
-    headroom = _MONITORING_HEADROOM if is_monitor and not len(shared) else _HEADROOM
-    own = _spanning(low, high, headroom)
+    own = _spanning(low, high, _HEADROOM)
+    allowed = options.format.value_tolerance * INPUT_ROUNDING_ALLOWANCE
     if not len(shared):
-        return own
+        if "predict" in program.functions or "diagnose" not in program.functions:
+            return own
+        # As much room for faults as the scores' accuracy can pay for.
+        error = max(_rounding_error(program, model, own), 1e-12)
+        affordable = _HEADROOM * allowed / (2 * error)
+        return _spanning(low, high, np.clip(affordable, _HEADROOM, _MONITORING_HEADROOM))
 
     # One format lets SNV or MSC work on the counts as they are, at a fraction of the cost.
     low, high = low.copy(), high.copy()
     low[shared], high[shared] = low[shared].min(), high[shared].max()
-    common = _spanning(low, high, headroom)
+    common = _spanning(low, high, _HEADROOM)
     # Offsets that differ by whole counts give finer steps, and can still be undone exactly.
     scale, offset = own.scale.copy(), own.offset.copy()
     scale[shared] = step = scale[shared].max()
     offset[shared] = np.rint(offset[shared] / step) * step
     finer = Scaling(scale, offset)
 
-    allowed = options.format.value_tolerance * INPUT_ROUNDING_ALLOWANCE
     error = _rounding_error(program, model, common)
     needs_finer = error > max(0.7 * allowed, 2 * _rounding_error(program, model, finer))
     return finer if needs_finer else common

@@ -93,6 +93,7 @@ class DenseLoop:
     sums: int  # outputs in a pass; vectors of outputs, if across_outputs
     lanes: int
     across_outputs: bool = False  # a vector holds several outputs, not several inputs
+    splits_sums: bool = False  # integer sums are kept as two 32-bit halves
     rows: int = 1  # rows that share each load of the weights, in a batch
 
     def passes(self, weights: NDArray) -> list[tuple[int, NDArray]]:
@@ -114,7 +115,9 @@ class DenseLoop:
 def dense_loop(node: Linear, options: Options) -> DenseLoop:
     target, outputs, inputs = options.target, node.size, node.source.size
     if node.is_integer:
-        return DenseLoop(_evenly(outputs, target.integer_sums), pair_lanes(node.source, options))
+        sums, lanes = _evenly(outputs, target.integer_sums), pair_lanes(node.source, options)
+        is_short = node.source.dtype == np.int16 and inputs < 2**16
+        return DenseLoop(sums, lanes, splits_sums=is_short and not target.has_dual_multiply)
     if not target.vector_bytes:
         return DenseLoop(_evenly(outputs, target.float_sums), 1)
 
@@ -126,7 +129,16 @@ def dense_loop(node: Linear, options: Options) -> DenseLoop:
     if along > 1 and outputs * (1.3 * ceil(inputs / along) + 6) < inputs * vectors:
         return DenseLoop(_evenly(outputs, target.float_sums // 2), along)
     sums = _evenly(vectors, target.float_sums // 6)
-    return DenseLoop(sums, across, True, 8 if 8 * sums <= target.float_sums else 4)
+    return DenseLoop(sums, across, True, rows=8 if 8 * sums <= target.float_sums else 4)
+
+
+def dense_sweep(node: Linear, outputs: int, options: Options) -> Sweep:
+    """The loop of one pass, which has so many outputs."""
+    shape = dense_loop(node, options)
+    if shape.splits_sums and shape.lanes == 2:
+        # Measured on the Cortex-M0, where any more makes GCC run out of registers.
+        return Sweep(node.source.size, 2, 3 if outputs == 2 else 2)
+    return sweep_over(node.source, options, outputs, shape.lanes)
 
 
 def _evenly(count: int, most: int) -> int:

@@ -128,7 +128,7 @@ class _Lowering:
         if not isinstance(self.last, TreeModel):
             return [Output("class_index", ArgMax((self.values,), "best_class"))], [self.values]
         if len(self.last.nodes_.roots) == 1:
-            label: Node = self.trees("tree_class", None)
+            label: Node = self.trees("class_index", None)
         else:
             label = ArgMax((self.votes,), "best_class")
         return [Output("class_index", label)], [self.tree_source]
@@ -252,7 +252,7 @@ def _for_channels(step: Step, kept: NDArray) -> Step:
 
 
 def _usable(model: Pipeline, function: str, node: Node) -> NDArray:
-    """Each output's spread. One that has none but rounding is measured by its neighbours or size."""
+    """Each output's spread. One with none but rounding borrows the largest, or its own size."""
     spread, size = model.spread(function), np.abs(node.typical)
     has_spread = spread > np.maximum(1e-12 * spread.max(), 1e-14 * size)
     stand_in = np.maximum(spread.max(), size)

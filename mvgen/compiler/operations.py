@@ -119,7 +119,7 @@ class RowScale(Node):
 
     op: ClassVar[str] = "row_scale"
     can_refuse = True
-    kind: Literal["snv", "msc", "l1", "l2", "max"]
+    kind: str  # "snv", "msc", or the norm: "l1", "l2", "max"
     floor: float
     flatness: float = 0.0
     factor: float = 1.0

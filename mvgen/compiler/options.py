@@ -46,7 +46,7 @@ class Target:
 
     name: str
     float_sums: int = 16  # running sums that a matrix product keeps at once
-    integer_sums: int = 1
+    integer_sums: int = 2
     products_per_turn: int = 8  # loops are unrolled to about this many multiplications
     buffer_bytes: int = 4096  # stack that diagnostics may use to avoid computing a value twice
     vector_bytes: int = 0

@@ -63,8 +63,8 @@ def rounded_product(
     # After SNV or MSC the weights must still sum to zero.
     keeps_sum = isinstance(node.source, Normalised)
 
-    # A power of two makes the handiest scale, but wastes up to a bit.
-    for unit in power_of_two(finest), finest:
+    # A power of two is the handiest scale for a prediction, but wastes up to a bit.
+    for unit in (power_of_two(finest), finest) if node.label == "response" else (finest,):
         exact = weights / unit[:, None]
         high, error = _rounded(exact, deviations, keeps_sum)
         suffices = not is_short or (not precise and (error * unit <= allowed).all())

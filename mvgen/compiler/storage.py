@@ -92,7 +92,7 @@ def _work(node: Node, stored: set[Node]) -> int:
 
 
 def _stored_for_vectors(program: Program, options: Options) -> set[Node]:
-    """On a computer the stack is no worry, so all is stored that a vector cannot compute at once."""
+    """A computer has stack to spare, so it stores all that a vector cannot compute at once."""
     stored = {node for node in program.nodes if not _is_plain_arithmetic(node)}
     for node in program.nodes:
         scans_once = not isinstance(node, Linear | Trees) or (

@@ -10,9 +10,10 @@ from typing import Any
 from mvgen.compiler.options import Options
 from mvgen.compiler.plan import plan
 from mvgen.emit import wrapper
+from mvgen.emit.constants import constants_digest
 from mvgen.emit.folder import MANIFEST, manifests, read_manifest, write_folder
 from mvgen.emit.text import check_name
-from mvgen.emit.unit import Unit, constants_digest
+from mvgen.emit.unit import Unit
 from mvgen.errors import InputError, ToolchainError
 from mvgen.files import StrPath, write_atomically
 from mvgen.model.base import Model
@@ -53,7 +54,7 @@ class Code:
             folder, names = path, list(manifests(path))
         if len(names) > 1:
             raise InputError(
-                f"{folder} holds the models {', '.join(names)}; name one, as in {folder / names[0]}.c"
+                f"{folder} holds the models {', '.join(names)}; give one's .c file instead"
             )
         if not names or not (folder / f"{names[0]}{MANIFEST}").exists():
             raise InputError(f"{path} is not generated code: there is no readable *{MANIFEST}")

@@ -18,7 +18,6 @@ from mvgen.compiler.operations import (
     Input,
     Linear,
     Normalised,
-    Rescale,
     Trees,
 )
 from mvgen.compiler.plan import Plan
@@ -66,7 +65,7 @@ class Kernels:
                 self._names.of(output.node if is_namesake else output.name, output.name)
         self.loops = {
             name: partial(getattr(loops, name), options=plan.options)
-            for name in ("dense_loop", "pair_lanes", "sweep_over", "tree_form")
+            for name in ("dense_loop", "dense_sweep", "pair_lanes", "sweep_over", "tree_form")
         } | {"partial_sums": loops.partial_sums}
 
     @property
@@ -172,15 +171,7 @@ class Kernels:
                 element, scale = self.at(node.source, index, lanes), self.name(node.scale)
                 centred = f"({element} - {scale}[0])" if node.scale.centres else element
                 return f"{centred} * {scale}[1]"
-            case Rescale():
-                a, b, *c = (self.at(source, index) for source in node.sources)
-                wide = f"((int64_t){a} * {b}) + {c[0]}" if c else f"(int64_t){a} * {b}"
-                return self.narrowed(wide, node.shift, node.limit)
         return self.call(node, "element", index if index.variable else f"{index}u")
-
-    @property
-    def add_pair(self) -> str:
-        return "add_pair_dual" if self.options.target.has_dual_multiply else "add_pair"
 
     def bias_is_small(self, node: Linear) -> bool:
         """A running sum may then start from it. A large one would cost every addition digits."""
@@ -188,7 +179,9 @@ class Kernels:
         return bool(is_small) and not self.options.updatable
 
     def take_params(self, nodes: list[Node]) -> bool:
-        return any(self._kernel(node, "row", 1).takes_params for node in nodes)
+        return any(
+            self._kernel(node, "row", 1).takes_params for node in nodes if not self.is_inlined(node)
+        )
 
     def narrowed(self, wide: str, shift: int, limit: int | None = None) -> str:
         shifted = f"shifted({wide}, {shift}u)"
@@ -221,14 +214,26 @@ class Kernels:
             else:
                 wish = _KERNEL_NAMES[form].format(self.name(node))
             name = self._names.of(key, wish)
-            context = {"c": self, "node": node, "rows": rows, "PREFIX": self.prefix.upper()}
-            text = render(f"kernels/{self._template(node, form)}.c", **context, **self.loops)
-            comment, _, body = text.partition("*/\n")
+            comment, _, body = self.text(node, form, rows).partition("*/\n")
             kernel = Kernel(name, self.arrays_read_by(node), bool(re.search(r"\bparams\b", body)))
-            context |= {"kernel": kernel, "form": form, "comment": f"{comment}*/", "body": body}
-            self.definitions.append(render("kernel.c", **context))
+            context = {"kernel": kernel, "form": form, "comment": f"{comment}*/", "body": body}
+            self.definitions.append(render("kernel.c", c=self, node=node, **context))
             self._kernels[key] = kernel
         return self._kernels[key]
+
+    def text(self, node: Node, form: str = "row", rows: int = 1) -> str:
+        """A kernel's comment and body."""
+        context = {"c": self, "node": node, "rows": rows, "PREFIX": self.prefix.upper()}
+        return render(f"kernels/{self._template(node, form)}.c", **context, **self.loops)
+
+    def is_inlined(self, node: Node) -> bool:
+        """A tree is so quick that a call would show, and so long that no compiler inlines it."""
+        if not isinstance(node, Trees) or node.label != "class_index":
+            return False
+        return (
+            loops.tree_form(node, self.options) == "branches"
+            and not self.options.target.vector_bytes
+        )
 
     def _template(self, node: Node, form: str) -> str:
         if form == "element":

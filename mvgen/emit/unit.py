@@ -1,8 +1,6 @@
 """One model's generated files, as text."""
 
-import hashlib
 import inspect
-import re
 from functools import cached_property
 from pprint import pformat
 from typing import Any
@@ -36,6 +34,8 @@ class Unit:
         # Rendering the entry points is what calls the kernels and their tables into being.
         self.entry_points = self.render("entry_points.c")
         self.params = self._parameter_block() if plan.options.updatable else None
+        sizes = (table.values.nbytes for table in self.kernels.tables)
+        self.interface["largest_table_bytes"] = max(sizes, default=0)
         self.interface["params"] = self.params and {
             "layout": self.params.layout,
             "bytes": len(self.params.to_bytes()),
@@ -118,10 +118,3 @@ class Unit:
                 ),
             }
         return files
-
-
-def constants_digest(source: str) -> str:
-    """Of the numbers and strings in C text. Comments, layout and attributes do not change it."""
-    token = r'/\*.*?\*/|//[^\n]*|__attribute__\s*\(\(.*?\)\)+|("(?:\\.|[^"\\])*"|-?\b\d[\w.]*(?:(?<=e)[-+]\d\w*)?)'
-    constants = " ".join(filter(None, re.findall(token, source, re.DOTALL)))
-    return hashlib.sha256(constants.encode(errors="replace")).hexdigest()

@@ -163,7 +163,7 @@ class Library:
         if rows.dtype != self._dtype or rows.shape[1:] != (self.interface["n_inputs"],):
             raise ValueError(f"run_raw takes {self._dtype} rows of {self.interface['n_inputs']}")
         status, results = self._allocate(function, len(rows))
-        rows, buffer = np.require(rows, requirements="CA"), self._ffi.from_buffer
+        rows, buffer = np.require(rows, requirements=["C", "A"]), self._ffi.from_buffer
         if batch:
             self._run_batch(function, rows, results, status)
         else:
@@ -244,24 +244,46 @@ class Library:
             if single:
                 outputs = [output[0] for output in outputs]
             if function == "diagnose":
-                limits = [np.inf if x is None else x for x in self.interface["limits"]]
-                return Diagnosis(outputs[0], outputs[1], limits[0], limits[1], outputs[2] != 0)
+                return Diagnosis(outputs[0], outputs[1], *self.limits_, outputs[2] != 0)
             return Contributions(*outputs) if function == "contributions" else outputs[0]
 
         is_plain = self._dtype.kind == "f" and not self._block and self.interface["n_inputs"] > 1
-        if is_plain and function in ("predict", "predict_proba", "transform"):
-            return self._with_shortcut(function, method)
-        return method
+        return self._with_shortcut(function, method) if is_plain else method
+
+    @property
+    def limits_(self) -> tuple[float, float]:
+        t2, q = (np.inf if limit is None else limit for limit in self.interface["limits"])
+        return t2, q
 
     def _with_shortcut(self, function: str, method: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """For one row, the call itself is most of the time, so all else is looked up beforehand."""
+        if function == "contributions":
+            return method
         output = self.interface["functions"][function]["outputs"][0]
-        classes = self.classes_ if function == "predict" else None
+        dtype, width, size = self._dtype, self.interface["n_inputs"], output["size"]
         is_scalar = function == "predict" and self.interface["y_is_vector"]
-        dtype, result_type = self._dtype, np.dtype(output["type"])
-        width, size = self.interface["n_inputs"], output["size"]
+        result_type = np.dtype(output["type"])
         shapes = {(width,): (size,), (1, width): (1,) if is_scalar else (1, size)}
+        finish: Callable[[Any, bool], Any] | None = None
+        if function == "diagnose":
+            # The struct is two numbers, and a flag in the place of a third.
+            shapes, limits = dict.fromkeys(shapes, (3,)), self.limits_
+            flags = np.array([False]), np.array([True])
+
+            def finish(result: Any, flat: bool) -> Diagnosis:
+                flag = flags[result.view(np.int32).item(dtype.itemsize // 2)]
+                if flat:
+                    return Diagnosis(result[0], result[1], *limits, flag[0])
+                return Diagnosis(result[:1], result[1:2], *limits, flag.copy())
+
+        elif function == "predict" and self.classes_ is not None:
+            labels = list(self.classes_[:, None])
+
+            def finish(result: Any, flat: bool) -> Any:
+                return labels[result.item()][0] if flat else labels[result.item()].copy()
+
         call, empty, ndarray = self._symbol(function), np.empty, np.ndarray
+        # FFI.from_buffer is this, behind a layer of Python that takes as long as the model does.
         buffer, bytes_type = _cffi_backend.from_buffer, self._ffi.typeof("char[]")
 
         def shortcut(X: Any) -> Any:
@@ -272,12 +294,11 @@ class Library:
                     return method(X)
                 X = X.astype(dtype)
             result = empty(shape, result_type)
-            status = call(X.tobytes(), buffer(bytes_type, result, False))
-            if classes is None:
-                return result[0] if is_scalar and X.ndim == 1 else result
-            if status < 0:
+            if call(X.tobytes(), buffer(bytes_type, result, False)) < 0:
                 return method(X)
-            return classes[result.item()] if X.ndim == 1 else classes[result]
+            if finish is not None:
+                return finish(result, X.ndim == 1)
+            return result[0] if is_scalar and X.ndim == 1 else result
 
         return shortcut
 

@@ -102,6 +102,7 @@ class Comparison:
     def errors(self, output: Output, actual: NDArray, expected: NDArray) -> NDArray:
         """As shares of the spread; for T² and Q, of the larger of the row's value and the limit."""
         yardstick = output.yardstick
+        assert yardstick is not None
         with np.errstate(all="ignore"):
             if self.is_statistic:
                 yardstick = np.maximum(yardstick, np.abs(expected).sum(axis=1, keepdims=True))
@@ -112,7 +113,7 @@ class Comparison:
         errors[~self.compared] = 0
         saturated = self.answers.status == SATURATED
         errors[saturated & ~self.is_given] = 0
-        if self.is_statistic:
+        if self.is_statistic and output.yardstick is not None:
             # Far beyond its limit, a statistic that stops at the top of its range is right enough.
             errors[saturated[:, None] & (np.abs(actual) > 100 * output.yardstick)] = 0
         over = errors.max(axis=1) > self.tolerance * self.allowance
@@ -127,11 +128,11 @@ class Comparison:
     def value_check(self, output: Output, subject: str, errors: NDArray, allowed: float) -> Check:
         by_column = errors.max(axis=0, initial=0)
         error, column = float(by_column.max()), int(by_column.argmax())
-        what = f"{self.function.name}'s {output.name}" + f"[{column}]" * (len(by_column) > 1)
+        what = f"In {self.function.name}, {output.name}" + f"[{column}]" * (len(by_column) > 1)
         wider = {"fixed": 'dtype "float32"', "float32": 'dtype "float64"'}.get(self.limits.name)
         advice = (
             f"{what} is off by {error:.1e} of its {'limit' if self.is_statistic else 'spread'}. "
-            f"Unless the files were changed, the model asks more of {self.limits.name} than it has: "
+            f"Unless the files were changed, the model needs more than {self.limits.name} has: "
             f"use fewer components{f' or {wider}' if wider else ''}, or accept more with tolerance."
         )
         if self.limits.is_fixed:

@@ -82,7 +82,7 @@ def _with_cuts(forest: Forest, columns: NDArray, interface: dict[str, Any]) -> F
 
 
 def _at_cuts(forest: Forest, columns: NDArray, typical: NDArray, count: int) -> NDArray:
-    """Rows that reach a split, on its cut and on the last value before it."""
+    """Rows that reach a split: on its cut, on the last value before it, and with NaN."""
     at = forest.cut
     if at.dtype.kind == "f":
         with np.errstate(over="ignore"):
@@ -102,7 +102,7 @@ def _at_cuts(forest: Forest, columns: NDArray, typical: NDArray, count: int) -> 
             place = parent[place]
             column = columns[forest.feature[place]]
             row[column] = limit[0](row[column], limit[1][place])
-        for value in (before[split], at[split]):
+        for value in (before[split], at[split], np.nan)[: 2 + (at.dtype.kind == "f")]:
             row[columns[forest.feature[split]]] = value
             rows.append(row.copy())
     return np.array(rows, typical.dtype).reshape(-1, typical.shape[1])

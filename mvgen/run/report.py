@@ -4,6 +4,8 @@ import html
 import textwrap
 from dataclasses import dataclass, field
 
+_MOST_ADVICE = 2  # later failures mostly follow from the first
+
 
 @dataclass(frozen=True)
 class Check:
@@ -18,7 +20,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one entry point on a chip, linked alone. Instructions are for a row, and are not cycles."""
+    """Of one entry point on a chip, linked alone. Instructions are per row, and not cycles."""
 
     function: str
     instructions: int
@@ -77,14 +79,16 @@ class Report:
         checks += [(c.subject, c.found, c.allowed, "ok" if c.ok else "FAILED") for c in self.checks]
         lines = [f"{self.name} on {self.on}: {self.setting}", "", *_aligned(checks, 3)]
         if self.costs:
-            costs = [("function", "instructions", "at most", "flash", "static RAM", "stack")]
+            costs: list[tuple[str, ...]] = [
+                ("function", "instructions", "at most", "flash", "static RAM", "stack")
+            ]
             for cost in self.costs:
                 name, *figures = vars(cost).values()
                 costs.append((name, *(f"{figure:,}" for figure in figures)))
             lines += ["", *_aligned(costs, 6)]
             lines.append("  Instructions are for one row, and are not cycles. Sizes are in bytes.")
         failures = dict.fromkeys(check.advice for check in self.checks if not check.ok)
-        for text in [*self.notes, *filter(None, failures)]:
+        for text in [*self.notes, *list(failures)[:_MOST_ADVICE]]:
             lines += ["", text if "\n" in text else textwrap.fill(text, 96)]
         verdict = "Verified: the C gives Python's answers." if self.ok else "Verification FAILED."
         return "\n".join([*lines, "", verdict])

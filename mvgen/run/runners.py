@@ -11,9 +11,11 @@ from mvgen.emit import wrapper
 from mvgen.emit.code import Code
 from mvgen.errors import ToolchainError
 from mvgen.run.comparison import Answers
-from mvgen.run.device import Calls, ChipFailure, Outcome, run_on_chip
+from mvgen.run.device import CHIPS, Calls, ChipFailure, Outcome, run_on_chip
+from mvgen.run.device.chips import AVR
 from mvgen.run.report import Check, Cost
 
+_LARGEST_AVR_ARRAY = 32767
 _MOST_SINGLE_ROWS = 2000  # the batch form runs them all
 
 
@@ -91,6 +93,15 @@ def run_emulated(
         for function in interface["functions"]
     } | {"selftest": Calls(f"{code.name}_selftest", None)}
     run, sources = Run(), [code.source]
+    largest, device = interface["largest_table_bytes"], CHIPS[chip]
+    if device.family is AVR and largest > _LARGEST_AVR_ARRAY:
+        reason = (
+            f"{code.name} is too big for the {device.name}: one table takes {largest:,} bytes, "
+            f"where an array may take {_LARGEST_AVR_ARRAY:,} and the flash is "
+            f"{device.flash_bytes:,}."
+        )
+        run.fail("fits", reason)
+        return run
 
     def attempt(functions: list[str]) -> None:
         result = run_on_chip(chip, sources, [calls[function] for function in functions], toolchain)

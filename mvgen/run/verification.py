@@ -12,7 +12,7 @@ from mvgen.compiler.lowering import lower
 from mvgen.compiler.options import NumberFormat, Options
 from mvgen.compiler.program import Program
 from mvgen.emit.code import Code
-from mvgen.emit.unit import constants_digest
+from mvgen.emit.constants import constants_digest
 from mvgen.emit.wrapper import SATURATED, to_inputs
 from mvgen.errors import InputError
 from mvgen.model.inputs import query_rows
@@ -27,7 +27,7 @@ from mvgen.run.runners import Run, run_emulated, run_on_host
 
 _EDGE_ROWS_ON_HOST, _EDGE_ROWS_ON_CHIP = 256, 12  # of each kind
 _MOST_ROWS_ON_CHIP = 5000
-_MOST_CELLS_ON_HOST = 2**24
+_MOST_CELLS_ON_HOST = 2**22
 
 
 def verify_code(
@@ -60,9 +60,9 @@ def verify_code(
     far = np.append(np.ones(len(given)), remoteness(model, real[len(given) :]))
     rows = Rows(real, len(given), far, given if limits.is_fixed else None)
     checks = [
+        _constants(code, manifest),
         *_compared(model, program, limits, rows, run),
         *run.checks,
-        _constants(code, manifest),
     ]
     if model.original is not None:
         notes.append(f"The reference is the original {type(model.original).__name__} itself.")

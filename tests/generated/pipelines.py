@@ -8,7 +8,7 @@ import mvgen
 
 
 def random_case(seed, integers=False):
-    """A fitted pipeline and new rows for it. `integers` keeps to steps that have an integer form."""
+    """A fitted pipeline and new rows for it. `integers` keeps to steps with an integer form."""
     random = np.random.default_rng(seed)
     width = int(random.choice([1, 2, 3, 5, 8, 15, 16, 17, 31, 33, 64, 70, 150]))
     rank = min(width, 6)

@@ -1,0 +1,64 @@
+"""One model of every kind that the compiler treats in its own way, and tools to run C."""
+
+import subprocess
+from functools import cache
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+import mvgen
+from mvgen import LDA, MSC, PCA, PLS, PLSDA, SNV, Pipeline, SavGol, Standardize, Tree
+from tests.support import dataset, tecator, wine
+
+WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wdouble-promotion", "-Wshadow"]
+
+_SPECTRAL = {
+    "pls": lambda: [PLS(10)],
+    "snv": lambda: [SNV(), SavGol(15, 2, deriv=1), PLS(10)],
+    "msc": lambda: [mvgen.Select(range(5, 90)), MSC(), mvgen.Detrend(2), PCA(4), mvgen.Linear()],
+    "preprocessing": lambda: [mvgen.Absorbance(10, 0.1), SavGol(7, 2), mvgen.Normalize("max")],
+}
+_CLASSIFIERS = {
+    "lda": lambda: [Standardize(), PCA(3), LDA()],
+    "plsda": lambda: [mvgen.Select([9, 0, 6, 12]), Standardize(), PLSDA(2)],
+    "tree": lambda: [Standardize(), Tree()],
+    "pca_tree": lambda: [Standardize(), PCA(2), Tree()],
+}
+KINDS = [*_SPECTRAL, *_CLASSIFIERS, "gaps", "forest", "regression_forest"]
+INTEGER_KINDS = [kind for kind in KINDS if kind not in ("preprocessing", "gaps")]
+
+
+@cache
+def fitted(kind):
+    """The model, and rows for it."""
+    X, y = tecator() if kind in _SPECTRAL else wine()
+    if kind == "gaps":
+        model = Pipeline(Standardize(), PCA(3), missing="project").fit(X)
+        return model, X.mask(np.random.default_rng(0).random(X.shape) < 0.15).to_numpy()
+    if kind.endswith("forest"):
+        forest = RandomForestClassifier if kind == "forest" else RandomForestRegressor
+        X = X.to_numpy()
+        return mvgen.convert(forest(12, max_depth=4, random_state=0).fit(X, y), sample=X), X
+    return Pipeline(*(_SPECTRAL | _CLASSIFIERS)[kind]()).fit(X[:172], y[:172]), X.to_numpy()
+
+
+@cache
+def plant_monitor(**options):
+    return Pipeline(Standardize(), PCA(9), **options).fit(dataset("tep_d00_train"))
+
+
+def run(*command, **options):
+    """The program's output. It must succeed, and say nothing on standard error."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
+    return done.stdout
+
+
+def run_program(main, *codes, compiler="gcc", flags=()):
+    """Build `main` with the generated sources, and return what it prints."""
+    folder = codes[0].folder
+    includes = "".join(f'#include "{code.header}"\n' for code in codes)
+    (folder / "main.c").write_text(f"#include <stdio.h>\n#include <stdlib.h>\n{includes}{main}")
+    sources = [code.source for code in codes]
+    run(*compiler.split(), "-O2", *flags, folder / "main.c", *sources, "-o", folder / "main")
+    return run(folder / "main")

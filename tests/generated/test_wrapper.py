@@ -1,0 +1,85 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import mvgen
+from tests.generated.models import KINDS, fitted, run
+from tests.support import tecator, wine
+
+
+def parts(answer):
+    return answer if isinstance(answer, tuple) else (answer,)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_same_methods_and_shapes_as_the_model(kind):
+    model, X = fitted(kind)
+    library = mvgen.compile(model, dtype="float64")
+    X = X[:40].copy()
+    X[3] = np.inf
+    assert library.functions == model.functions
+    for function in model.functions:
+        for rows in (X, X[:1], X[0], X[3], X[3:4], X[:0], X[:2].tolist()):
+            answers = (parts(getattr(each, function)(rows)) for each in (library, model))
+            for ours, theirs in zip(*answers, strict=True):
+                assert np.shape(ours) == np.shape(theirs)
+                assert np.asarray(ours).dtype == np.asarray(theirs).dtype
+                if np.asarray(theirs).dtype == float:
+                    np.testing.assert_allclose(ours, theirs, 1e-7, 1e-9)
+                else:
+                    assert np.array_equal(ours, theirs)
+
+
+def test_any_type_and_layout_of_rows():
+    model, X = fitted("snv")
+    predict = mvgen.compile(model).predict
+    rows = np.tile(X.astype(np.float32), (8, 1))
+    expected = predict(rows)
+    frozen = rows.copy()
+    frozen.flags.writeable = False
+    unaligned = np.frombuffer(b"\0" + rows.tobytes(), np.float32, offset=1).reshape(rows.shape)
+    strided = np.repeat(rows, 2, axis=1)[:, ::2]
+    others = rows.astype(float), rows.astype(">f4"), np.asfortranarray(rows)
+    for form in (*others, frozen, unaligned, strided):
+        assert np.array_equal(predict(form), expected)
+        assert predict(form[5]) == pytest.approx(expected[5], abs=1e-4)
+    assert predict((X[0] * 1000).astype(int)) == pytest.approx(model.predict(X[0] * 1000 // 1))
+
+
+def test_columns_are_matched_by_name():
+    X, _ = wine()
+    library = mvgen.compile(fitted("lda")[0])
+    shuffled = X.iloc[:, ::-1].assign(note="text")
+    assert (library.predict(shuffled) == library.predict(X.to_numpy())).all()
+    assert library.predict(shuffled.iloc[100]) == library.predict(X)[100]
+    with pytest.raises(ValueError, match="alcohol"):
+        library.predict(X.drop(columns="alcohol"))
+    with pytest.raises(ValueError, match="13 columns"):
+        library.predict(np.ones((2, 12)))
+
+
+def test_a_refit_in_the_same_folder_is_loaded_afresh(tmp_path):
+    X, y = tecator()
+    for scale in (1, 2):
+        model = mvgen.PLS(3).fit(X, scale * y)
+        for library in (mvgen.generate(model, tmp_path, "m").compile(), mvgen.compile(model)):
+            assert library.predict(X) == pytest.approx(model.predict(X), abs=1e-2)
+
+
+def test_threads_share_a_library():
+    model, X = fitted("snv")
+    predict = mvgen.compile(model).predict
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(predict, X)) == pytest.approx(predict(X), abs=1e-4)
+
+
+def test_the_generated_module_needs_no_mvgen(generate):
+    model, X = fitted("pls")
+    script = (
+        "import sys; sys.modules.update(mvgen=None, scipy=None, pandas=None); import m;"
+        f"print(m.predict({X[0].tolist()}))"
+    )
+    printed = run(sys.executable, "-c", script, cwd=generate(model).folder)
+    assert float(printed) == pytest.approx(model.predict(X[0]), abs=1e-3)
