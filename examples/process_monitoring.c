@@ -7,13 +7,13 @@
 /* Single rows cross a 99% limit all the time; several in a row do not. */
 #define PATIENCE 5u
 
-static unsigned int most_to_blame(const plant_input_t x[])
+static int most_to_blame(const plant_input_t x[])
 {
     plant_output_t t2[PLANT_N_CHANNELS];
     plant_output_t q[PLANT_N_CHANNELS];
-    unsigned int worst = 0u;
+    int worst = 0;
     (void)plant_contributions(x, t2, q);
-    for (unsigned int j = 1u; j < PLANT_N_CHANNELS; ++j) {
+    for (int j = 1; j < PLANT_N_CHANNELS; ++j) {
         worst = (q[j] > q[worst]) ? j : worst;
     }
     return worst;
@@ -36,7 +36,7 @@ int main(void)
         /* A row without an answer counts as an outlier too. */
         outliers_in_a_row = found.outlier ? (outliers_in_a_row + 1u) : 0u;
         if (outliers_in_a_row == PATIENCE) {
-            printf("alarm at row %u: look at sensor %u\n", row, most_to_blame(x));
+            printf("alarm at row %u: look at sensor %d\n", row, most_to_blame(x));
         }
     }
     return 0;

@@ -36,6 +36,13 @@ class Counts(Scaling):
     def is_uniform(self) -> bool:
         return bool(np.ptp(self.scale) == 0 and np.ptp(self.offset) == 0 and self.scale[0] > 0)
 
+    @property
+    def differs_by_whole_counts(self) -> bool:
+        """Whether adding integers would give all the elements one format."""
+        gaps = self.to_counts(self.offset[0])
+        is_whole = np.allclose(gaps, np.rint(gaps), 0, 1e-6) and np.ptp(gaps) < WIDE
+        return bool(np.ptp(self.scale) == 0 and is_whole)
+
     def gathered(self, columns: NDArray, label: str) -> "Counts":
         return Counts(
             self.scale[columns], self.offset[columns], Gather((self.node,), label, columns)

@@ -149,6 +149,8 @@ class _Quantiser:
                 product = rounded_product(
                     node, source.node, source.scale, source.offset, self.tolerance, precise
                 )
+                if product.is_precise and not precise:
+                    return self.counts(node, True)  # so that the two share their code
                 return Counts.of(product.node(node.label), product.scale)
             case Elementwise(function="multiply"):
                 source, factor = self.counts(node.source, precise), node.sources[1].probes[0]
@@ -169,12 +171,7 @@ class _Quantiser:
         """The row's counts, their scale, and the real result of (n * count - sum) * gain = 1."""
         row = self.counts(node.source, True)
         size = node.source.size
-        whole = row.to_counts(row.offset[0])
-        if (
-            not np.ptp(row.scale)
-            and np.allclose(whole, np.rint(whole), 0, 1e-6)
-            and np.ptp(whole) < WIDE
-        ):
+        if row.differs_by_whole_counts:
             row = row.converted(row.scale, row.offset[0])
         if not (row.is_uniform and bound(row.node).max() * size <= WIDE):
             row = row.on_one_scale(WIDE / size)
@@ -188,17 +185,17 @@ class _Quantiser:
             # The rounded weights, not the exact ones, must give a typical row its true slope.
             typical = row.to_counts(node.source.typical)
             unit = (typical @ weights) / (typical @ node.weights) / (size * 2.0**shift)
-        weakest = max(np.abs(scale.divisors(row.node.probes)).min() * _WEAKEST_ROW, 1)
-        exponent = 30 + int(np.log2(weakest))
-        return row.node, replace(scale, exponent=exponent), unit / 2.0**exponent
+        divisors = np.abs(scale.divisors(row.node.probes))
+        exponent = 30 + int(np.log2(max(divisors.min() * _WEAKEST_ROW, 1)))
+        floor = int(node.floor * np.median(divisors * np.abs(node.probes[:, 1])))
+        return row.node, replace(scale, exponent=exponent, floor=floor), unit / 2.0**exponent
 
     def normalised(self, node: Normalised) -> Counts:
         row, scale, unit = self.row_scale(node.scale)
         minus_sum, gain = (Gather((scale,), "part", np.array([i])) for i in range(2))
-        twice = Constant((), "twice_n", np.array([2 * row.size], np.int32))
-        doubled = Elementwise((minus_sum, minus_sum), "minus_twice_sum", "add")
-        centred = Rescale((row, twice, doubled), f"{node.label}_centred", 1)
-        # Under SNV, no element can exceed the row's length.
+        size = constant("size", row.size, np.int32)
+        centred = Rescale((row, size, minus_sum), f"{node.label}_centred", 0)
+        # No element can exceed the row's length, which SNV fixes and MSC nearly does.
         reach = 2 * np.linalg.norm(node.probes, axis=1).max()
         shift = max(1, -bits_to_spare(reach / unit, WIDE))
         result = Rescale((centred, gain), node.label, shift, int(WIDE), reports=True)
@@ -211,9 +208,11 @@ class _Quantiser:
         """
         row, scale, unit = self.row_scale(normalised.scale)
         gain = Gather((scale,), "gain", np.array([1]))
-        typical_gain = float(np.median(np.abs(gain.probes)))
+        typical_gain = float(power_of_two(np.median(np.abs(gain.probes))))
         per_count = unit * row.size * typical_gain
         product = rounded_product(node, row, per_count, 0.0, self.tolerance, precise)
+        if product.is_precise and not precise:
+            return self.counts(node, True)
         raw = product.node(f"{node.label}_raw", biased=False)
         addend = product.bias / 2.0**product.shift * typical_gain
         shift = max(-bits_to_spare(typical_gain, 1), -bits_to_spare(addend, WIDE), 1)

@@ -73,7 +73,8 @@ def _largest(node: Node) -> NDArray:
 
 
 def _shifted(total: NDArray, node: Linear | Rescale | SumSquares | IntegerRowScale) -> NDArray:
-    _within(np.array(abs(node.shift - 31.5)), 30.5, node)  # C shifts by 1 to 62 bits only
+    if not 0 <= node.shift <= 62:
+        raise OverflowError(node.label)
     return np.ceil(_within(total + 2.0**node.shift / 2, _INT64_LIMIT, node) / 2.0**node.shift)
 
 

@@ -293,6 +293,7 @@ class IntegerRowScale(Node):
     exponent: int
     weights: NDArray | None = None
     shift: int = 0
+    floor: int = 0  # a row is flat unless its divisor exceeds this
 
     def divisors(self, rows: NDArray) -> NDArray:
         if self.weights is None:

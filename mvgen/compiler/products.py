@@ -26,6 +26,10 @@ class Product:
     scale: NDArray  # the real value of one count of the result
     steps: tuple[str, ...]
 
+    @property
+    def is_precise(self) -> bool:
+        return self.low is not None or self.source.dtype != np.int16
+
     def node(self, label: str, biased: bool = True) -> Node:
         def part(label: str, weights: NDArray, bias: NDArray | None, shift: int) -> Node:
             matrix = Dense(weights.astype(self.source.dtype))

@@ -27,7 +27,11 @@ class Result:
         return f"{self.type} {self.name}[{self.size}]"
 
     def of_row(self, row: str) -> str:
-        return f"&{self.name}[{row}]" if self.size is None else f"&{self.name}[{row} * {self.size}]"
+        return (
+            f"&{self.name}[{row}]"
+            if self.size is None
+            else f"&{self.name}[{row} * (size_t){self.size}]"
+        )
 
 
 @dataclass(frozen=True)

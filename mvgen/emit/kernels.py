@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mvgen.compiler import loops
 from mvgen.compiler.operations import (
+    INT32_LIMIT,
     Constant,
     Elementwise,
     Gather,
@@ -183,9 +184,14 @@ class Kernels:
             self._kernel(node, "row", 1).takes_params for node in nodes if not self.is_inlined(node)
         )
 
+    def limit(self, limit: int) -> str:
+        return "INT32_MAX" if limit == INT32_LIMIT else str(limit)
+
     def narrowed(self, wide: str, shift: int, limit: int | None = None) -> str:
-        shifted = f"shifted({wide}, {shift}u)"
-        return f"(int32_t){shifted}" if limit is None else f"clamped({shifted}, {limit})"
+        shifted = f"shifted({wide}, {shift}u)" if shift else f"({wide})"
+        return (
+            f"(int32_t){shifted}" if limit is None else f"clamped({shifted}, {self.limit(limit)})"
+        )
 
     def has_block_form(self, node: Node) -> bool:
         """Whether the operation gains from taking the rows of a batch together."""

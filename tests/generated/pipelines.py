@@ -61,10 +61,12 @@ def _preprocessing(random, width, X, earlier, integers):
     if width >= 8:
         window = int(random.choice([3, 5, 7]))
         mode = str(random.choice(["interp", "nearest", "mirror", "constant"]))
+        # A mirrored row has no slope at its ends, and a constant column cannot be weighted.
+        deriv = int(random.choice([0, 2] if mode == "mirror" else [0, 1, 2]))
         choices += [
             mvgen.SNV(),
             mvgen.Detrend(int(random.integers(3))),
-            mvgen.SavGol(window, 2, deriv=int(random.integers(3)), mode=mode),
+            mvgen.SavGol(window, 2, deriv=deriv, mode=mode),
         ]
         if not any(isinstance(step, mvgen.Standardize) for step in earlier):
             choices.append(mvgen.MSC())  # it needs a mean spectrum that is not zero

@@ -108,6 +108,14 @@ def test_saturation_gives_a_status_and_still_alarms(generate):
         assert library.diagnose(plant_monitor().profile_.mean * 1000).outlier
 
 
+@pytest.mark.parametrize("steps", [[], [mvgen.SavGol(9, 2, deriv=1)]])
+def test_a_flat_row_is_refused(generate, steps):
+    model = mvgen.Pipeline(*steps, mvgen.SNV(), mvgen.PLS(4)).fit(*tecator())
+    library = generate(model, dtype="fixed", input_range=(0, 6)).compile()
+    status, (y,) = library.run_raw("predict", np.full((1, 100), 1234, np.int16))
+    assert (status[0], y[0, 0]) == (-2, -(2**31))
+
+
 def test_the_float_helpers(generate):
     model, X = fitted("snv")
     main = f"""int main(void) {{
