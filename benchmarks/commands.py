@@ -37,6 +37,10 @@ def files(folder: Path) -> Iterator[tuple[str, ...]]:
         path = folder / "table.csv"
         frame.to_csv(path, index=False, **form)
         yield compared(name, partial(mvgen.read_table, path), partial(pd.read_csv, path, **form))
+    lines = table(20_000, 100).to_csv(index=False).splitlines()
+    path.write_text("\n".join([*lines[:9_000], "", *lines[9_000:], "End of export\n"]))
+    theirs = partial(pd.read_csv, path, nrows=20_000)
+    yield compared("CSV 20,000 x 100, empty row, footer", partial(mvgen.read_table, path), theirs)
     path = folder / "table.xlsx"
     table(300, 100).to_excel(path, index=False)
     fastest = partial(pd.read_excel, path, engine="calamine")

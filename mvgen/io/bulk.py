@@ -7,19 +7,23 @@ would pass over in silence raises `Irregular`, so the result is the table that `
 import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise
 from mmap import mmap
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from mvgen.algorithms.threads import map_threads, thread_count
 from mvgen.io import cells, grid
-from mvgen.io.layout import Layout, Row, find_layout, footer_length
+from mvgen.io.layout import Layout, Row, find_layout
 from mvgen.io.table import ReadOptions, Table, column_names
+from mvgen.io.text import encoding_notes, encoding_of
 
+LEAST_PART = 2**19  # bytes that are worth a thread
 _BLOCK = 2**18  # bytes scanned at a time, to stay in cache
 _FEW_ROWS = 500  # with fewer, pandas' work for each column outweighs its faster parser
 
@@ -28,26 +32,17 @@ class Irregular(Exception):
     """The file needs reading cell by cell, to skip something or to name a fault."""
 
 
-@dataclass
-class File:
-    """A file in an encoding where ASCII stands for itself."""
+@dataclass(frozen=True)
+class Lines:
+    """Whole lines of a file, in an encoding where ASCII stands for itself."""
 
-    path: Path
-    data: mmap | bytes
-    """All of the file, mapped; or some whole lines of it."""
-    encoding: str
+    data: bytes
     separator: str
-
-    def open(self) -> Path | io.BytesIO:
-        return io.BytesIO(self.data) if isinstance(self.data, bytes) else self.path
+    given_encoding: str | None
 
     @cached_property
-    def ending(self) -> list[bytes]:
-        """The last line that holds something, and the empty ones after it."""
-        tail = self.data[-8 * _BLOCK :]
-        end = len(tail.rstrip(b" \t\r\n" + self.separator.encode()))
-        start = tail.rfind(b"\n", 0, end) + 1
-        return tail[max(start, tail.rfind(b"\r", start, end) + 1) :].splitlines()
+    def encoding(self) -> str | None:
+        return encoding_of(self.data, self.given_encoding)
 
     @cached_property
     def is_padded(self) -> bool:
@@ -55,14 +50,14 @@ class File:
 
     def blocks(self, overlap: int = 0) -> Iterator[np.ndarray]:
         for start in range(0, len(self.data), _BLOCK):
-            yield np.frombuffer(self.data[start : start + _BLOCK + overlap], np.uint8)
+            yield np.frombuffer(self.data, np.uint8)[start : start + _BLOCK + overlap]
 
     def count_separators(self) -> int:
         return sum(int(np.count_nonzero(block == ord(self.separator))) for block in self.blocks())
 
     def has_leading_zero(self) -> bool:
         """Whether any cell starts as 07 does. NumPy scans ten times faster than a pattern."""
-        for block in self.blocks(overlap=2):
+        for block in (np.frombuffer(b"\n" + self.data[:3], np.uint8), *self.blocks(overlap=2)):
             found = block[:-2] == ord(self.separator)
             for mark in b'\r\n"' + b" " * self.is_padded:
                 found |= block[:-2] == mark
@@ -74,27 +69,76 @@ class File:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class Plan:
     """What the first rows showed. Columns go by position."""
 
+    separator: str
+    layout: Layout
     first: Row
     names: list[str]
     decimal: str
+    sure_of_decimal: bool
     text: set[int]  # to be judged cell by cell
     whole: set[int]
+    notes: list[str]
+
+    @property
+    def padding(self) -> bytes:
+        """All that an empty row may hold."""
+        return b" \t\r\n" + self.separator.encode()
 
 
-def read(file: File, head: list[Row], last: Row, options: ReadOptions) -> Table:
-    source = str(file.path)
-    layout, body, plan = survey(file, head, options)
-    require(any(last.cells) and not footer_length([body[0], last], layout))
+def survey(source: str, head: list[Row], separator: str, options: ReadOptions) -> Plan:
+    rows = [row for row in head if any(row.cells)]
+    require(rows)
+    layout = find_layout(source, rows, options.header_row, set(options.missing))
+    body = rows[layout.start :]
+    require(body)
+    header, columns = grid.header_and_columns(source, layout, body)
+    require(all(name or any(column) for name, column in zip(header, columns, strict=True)))
+    names = column_names(source, header)
+    whole = {i for i, column in enumerate(columns) if cells.are_whole(column)}
+    decimal, sure = options.decimal or ".", bool(options.decimal)
+    if not options.decimal and len(whole) < len(columns):
+        decimal = grid.file_decimal(source, dict(zip(names, columns, strict=True)), body, separator)
+        sure = grid.decimal_mark(body) is not None
+    require(decimal != separator)
+    text = _text_columns(names, columns, whole, decimal, options)
+    notes = grid.skipped_above(rows, layout)
+    return Plan(separator, layout, body[0], names, decimal, sure, text, whole - text, notes)
 
-    frame = _parse_wide(file, plan) if _is_wide(file, plan) else None
-    if frame is None:
-        frame = parse(file, head[: plan.first.number - 1], plan, options)
-    kinds = _number_kinds(frame, plan)
-    if file.separator == ";" and "f" in kinds and not options.decimal:
-        require(cells.decimal_mark(cell for row in body for cell in row.cells))
+
+def _text_columns(
+    names: list[str],
+    columns: list[Sequence[str]],
+    whole: set[int],
+    decimal: str,
+    options: ReadOptions,
+) -> set[int]:
+    if options.missing:
+        columns = [[cell for cell in column if cell not in options.missing] for column in columns]
+    return {
+        i
+        for i, column in enumerate(columns)
+        if options.is_text(names[i])
+        or cells.to_numbers(column, decimal)[1]
+        or (i not in whole and cells.names_an_id(names[i]))
+    }
+
+
+def read(source: str, data: mmap, body: range, plan: Plan, options: ReadOptions) -> Table:
+    """The table in these bytes of the file."""
+    parts = [
+        Lines(data[start:stop], plan.separator, options.encoding)
+        for start, stop in pairwise(_edges(data, body, plan))
+    ]
+    if plan.whole and any(map_threads(Lines.has_leading_zero, parts)):
+        plan = replace(plan, text=plan.text | plan.whole, whole=set())
+    with mixed_types_unsaid():
+        parsed = map_threads(partial(parse, plan=plan, options=options), parts)
+    frames, numbers, lengths = zip(*parsed, strict=True)
+    starts = plan.first.number + np.cumsum([0, *lengths[:-1]])
+    frame = pd.concat(frames, ignore_index=True)
 
     damaged = []
     for i, name in enumerate(plan.names):
@@ -107,29 +151,55 @@ def read(file: File, head: list[Row], last: Row, options: ReadOptions) -> Table:
     return Table(
         source,
         frame,
-        rows=np.arange(len(frame)) + plan.first.number,
-        has_header=layout.header is not None,
+        rows=np.concatenate([start + lines for start, lines in zip(starts, numbers, strict=True)]),
+        has_header=plan.layout.header is not None,
         decimal=plan.decimal,
         damaged=tuple(damaged),
-        notes=grid.skipped_above([row for row in head if any(row.cells)], layout),
+        notes=encoding_notes((part.encoding for part in parts if plan.text), options.encoding),
     )
 
 
-def survey(file: File, head: list[Row], options: ReadOptions) -> tuple[Layout, list[Row], _Plan]:
-    """What the first rows show: the layout, those of them that are data, and the plan."""
-    source, rows = str(file.path), [row for row in head if any(row.cells)]
-    require(rows)
-    layout = find_layout(source, rows, options.header_row, set(options.missing))
-    body = rows[layout.start :]
-    require(body)
-    return layout, body, _plan(file, body, *grid.header_and_columns(source, layout, body), options)
+def mixed_types_unsaid() -> AbstractContextManager[Any]:
+    """`parse` checks the types itself. The filter is process-wide: set it outside threads."""
+    return warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
 
 
-def parse(file: File, above: list[Row], plan: _Plan, options: ReadOptions) -> pd.DataFrame:
-    """The rows of data, with numbers in every column that the plan does not take for text."""
-    frame = _trimmed(_parse(file, plan, options), file, above, plan)
+def _edges(data: mmap, body: range, plan: Plan) -> list[int]:
+    """Line ends that cut the body into a part for each thread. A cut inside quotes fails later."""
+    least = max(LEAST_PART, _FEW_ROWS * _row_length(plan))
+    n_parts = min(thread_count(), len(body) // least)
+    middles = (body.start + len(body) * part // n_parts for part in range(1, n_parts))
+    cuts = {data.find(b"\n", middle, body.stop) + 1 for middle in middles} - {0}
+    return sorted({body.start, *cuts, body.stop})
+
+
+def _row_length(plan: Plan) -> int:
+    return len(",".join(plan.first.cells))
+
+
+class Parsed(NamedTuple):
+    frame: pd.DataFrame
+    """With numbers in every column that the plan does not take for text."""
+    lines: np.ndarray
+    """Each row's line, from 0."""
+    n_lines: int
+
+
+def parse(lines: Lines, plan: Plan, options: ReadOptions) -> Parsed:
+    if lines.separator == ";" and not plan.sure_of_decimal:
+        require(b"." not in lines.data)  # it may separate thousands
+    if _is_wide(lines, plan) and (parsed := _parse_wide(lines, plan)):
+        return parsed
+    frame, width = _parse(lines, plan, options), len(plan.names)
+    n_lines = len(frame)
+    require(frame.index.equals(pd.RangeIndex(n_lines)))  # a long first row becomes an index
     require(_number_kinds(frame, plan) <= {"i", "f"})
-    return frame
+    if frame[width - 1].hasnans:
+        frame = _without_empty_rows(frame, lines, plan)
+    if frame.shape[1] > width:
+        require(frame.iloc[:, width:].isna().all(axis=None))
+        frame = frame.iloc[:, :width]
+    return Parsed(frame, frame.index.to_numpy(), n_lines)
 
 
 def require_closed_quotes(written: list[str]) -> None:
@@ -142,129 +212,99 @@ def require(condition: object) -> None:
         raise Irregular
 
 
-def _plan(
-    file: File,
-    body: list[Row],
-    header: list[str],
-    columns: list[Sequence[str]],
-    options: ReadOptions,
-) -> _Plan:
-    source = str(file.path)
-    require(all(name or any(column) for name, column in zip(header, columns, strict=True)))
-    names = column_names(source, header)
-    whole = {i for i, column in enumerate(columns) if cells.are_whole(column)}
-    decimal = options.decimal or "."
-    if not options.decimal and len(whole) < len(columns):
-        named = dict(zip(names, columns, strict=True))
-        decimal = grid.file_decimal(source, named, body, file.separator)
-    require(decimal != file.separator)
-    if options.missing:
-        columns = [[cell for cell in column if cell not in options.missing] for column in columns]
-    text = {
-        i
-        for i, column in enumerate(columns)
-        if options.is_text(names[i])
-        or cells.to_numbers(column, decimal)[1]
-        or (i not in whole and cells.names_an_id(names[i]))
-    }
-    if whole - text and file.has_leading_zero():
-        text |= whole
-    return _Plan(body[0], names, decimal, text, whole - text)
-
-
-def _is_wide(file: File, plan: _Plan) -> bool:
-    few_rows = len(file.data) < _FEW_ROWS * len(file.ending[0])
-    plain = plan.decimal == "." and file.separator != " " and not file.is_padded
+def _is_wide(lines: Lines, plan: Plan) -> bool:
+    few_rows = len(lines.data) < _FEW_ROWS * _row_length(plan)
+    plain = plan.decimal == "." and lines.separator != " " and not lines.is_padded
     return few_rows and plain and len(plan.first.cells) == len(plan.names) > 100 > len(plan.text)
 
 
-def _parse_wide(file: File, plan: _Plan) -> pd.DataFrame | None:
+def _parse_wide(lines: Lines, plan: Plan) -> Parsed | None:
     """A few long spectra in one block, or None if they have gaps."""
     texts: dict[int, list[str]] = {i: [] for i in plan.text}
+    written = lines.data.splitlines()
+    filled = [number for number, line in enumerate(written) if line.strip(plan.padding)]
+    require(filled)
 
     def collector(column: list[str]) -> Callable[[str], float]:
         return lambda cell: column.append(cell) or 0.0  # type: ignore[func-returns-value]
 
     with suppress(ValueError):
         values = np.loadtxt(
-            file.path,
-            delimiter=file.separator,
-            skiprows=plan.first.number - 1,
-            encoding=file.encoding,
+            (written[number].decode(lines.encoding or "") for number in filled),
+            delimiter=lines.separator,
             comments=None,
             quotechar='"',
             converters={i: collector(column) for i, column in texts.items()},
             ndmin=2,
         )
+        require(values.shape == (len(filled), len(plan.names)))
         frame = pd.DataFrame(values, copy=False)
         for i, column in texts.items():
             frame[i] = pd.Series(column, dtype="str")
-        return _with_integers(frame, plan)
+        return Parsed(_with_integers(frame, plan), np.array(filled), len(written))
     return None
 
 
-def _parse(file: File, plan: _Plan, options: ReadOptions) -> pd.DataFrame:
+def _parse(lines: Lines, plan: Plan, options: ReadOptions) -> pd.DataFrame:
     gaps = [*cells.NUMBER_GAPS, *(m for m in options.missing if not cells.looks_like_number(m))]
     if not plan.text:
-        return _read_csv(file, plan, gaps)
+        return _read_csv(lines, plan, gaps)
     # NA is a gap among numbers only, but markers for each column slow pandas down by a third.
-    frame = _read_csv(file, plan, list(cells.TEXT_GAPS))
+    frame = _read_csv(lines, plan, list(cells.TEXT_GAPS))
     if _number_kinds(frame, plan) <= {"i", "f"}:
         return frame
-    return _read_csv(file, plan, {i: [""] if i in plan.text else gaps for i in frame.columns})
+    return _read_csv(lines, plan, {i: [""] if i in plan.text else gaps for i in frame.columns})
 
 
-def _number_kinds(frame: pd.DataFrame, plan: _Plan) -> set[str]:
+def _number_kinds(frame: pd.DataFrame, plan: Plan) -> set[str]:
     return {dtype.kind for i, dtype in enumerate(frame.dtypes) if i not in plan.text}
 
 
-def _read_csv(file: File, plan: _Plan, gaps: list[str] | dict[int, list[str]]) -> pd.DataFrame:
+def _read_csv(lines: Lines, plan: Plan, gaps: list[str] | dict[int, list[str]]) -> pd.DataFrame:
     try:
-        with warnings.catch_warnings(action="ignore"):  # of mixed types, which `read` checks
-            return pd.read_csv(
-                file.open(),
-                sep=r"\s+" if file.separator == " " else file.separator,
-                encoding=file.encoding,
-                compression=None,
-                header=None,
-                names=range(len(plan.first.cells)),
-                skiprows=plan.first.number - 1,
-                skip_blank_lines=False,
-                skipinitialspace=file.is_padded,
-                decimal=plan.decimal,
-                dtype=dict.fromkeys(plan.text, "str") or None,
-                keep_default_na=False,
-                na_values=gaps,
-            )
+        return pd.read_csv(
+            io.BytesIO(lines.data),
+            sep=r"\s+" if lines.separator == " " else lines.separator,
+            encoding=lines.encoding if plan.text else lines.given_encoding,
+            header=None,
+            names=range(len(plan.first.cells)),
+            skip_blank_lines=False,
+            skipinitialspace=lines.is_padded,
+            decimal=plan.decimal,
+            dtype=dict.fromkeys(plan.text, "str") or None,
+            keep_default_na=False,
+            na_values=gaps,
+        )
     except (ValueError, OverflowError):
         raise Irregular from None
 
 
-def _trimmed(frame: pd.DataFrame, file: File, above: list[Row], plan: _Plan) -> pd.DataFrame:
-    """Without empty rows at the end and empty columns at the side."""
-    width, empty_lines = len(plan.names), file.ending[1:]
-    if empty_lines:
-        frame = _with_integers(frame.iloc[: -len(empty_lines)], plan)
-    if frame[width - 1].hasnans:  # pandas fills a short row, or an empty one, with gaps
-        require(not frame[frame[width - 1].isna()].isna().all(axis=1).any())
-        elsewhere = sum(max(len(row.cells) - 1, 0) for row in above)
-        elsewhere += b"".join(empty_lines).count(file.separator.encode())
-        require(file.count_separators() - elsewhere == len(frame) * (frame.shape[1] - 1))
-    if frame.shape[1] > width:
-        require(frame.iloc[:, width:].isna().all(axis=None))
-        frame = frame.iloc[:, :width]
-    return frame
+def _without_empty_rows(frame: pd.DataFrame, lines: Lines, plan: Plan) -> pd.DataFrame:
+    """pandas fills an empty row with gaps, and a short one too, which is a fault."""
+    ends_in_gap = frame[frame[len(plan.names) - 1].isna()]
+    suspects = ends_in_gap.index[ends_in_gap.drop(columns=plan.text).isna().all(axis=1)]
+    written = lines.data.splitlines() if len(suspects) else []
+    require(len(written) in (0, len(frame)))
+    empty = [row for row in suspects if not written[row].strip(plan.padding + b'"')]
+    in_empty = b"".join(written[row] for row in empty).count(lines.separator.encode())
+    in_others = (len(frame) - len(empty)) * (frame.shape[1] - 1)
+    require(lines.count_separators() == in_empty + in_others)
+    return _with_integers(frame.drop(index=empty), plan) if empty else frame
 
 
-def _with_integers(frame: pd.DataFrame, plan: _Plan) -> pd.DataFrame:
+def _with_integers(frame: pd.DataFrame, plan: Plan) -> pd.DataFrame:
     """Columns of whole numbers that the parser gave as floats, as integers again."""
+    if not (plan.whole and len(frame)):
+        return frame
     candidates = frame[sorted(plan.whole)].select_dtypes(np.float64)
     values = candidates.to_numpy()
     whole = (np.isfinite(values) & (values == np.round(values))).all(axis=0)
     if not whole.any():
         return frame
     require(np.abs(values[:, whole]).max() < 2**53)
-    integers = pd.DataFrame(values[:, whole].astype(np.int64), columns=candidates.columns[whole])
+    integers = pd.DataFrame(
+        values[:, whole].astype(np.int64), frame.index, candidates.columns[whole]
+    )
     return pd.concat([frame.drop(columns=integers.columns), integers], axis=1)[frame.columns]
 
 

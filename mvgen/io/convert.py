@@ -64,7 +64,8 @@ def _from_foreign(obj: Any) -> Pipeline:
         if isinstance(stage, Model):
             own = as_pipeline(stage)
             if own.latent is not None and not any(step.projects for step in steps):
-                options = {"confidence": own.confidence, "missing": own.missing}
+                missing = own.missing if all(step.channelwise for step in steps) else "reject"
+                options = {"confidence": own.confidence, "missing": missing}
                 record = replace(record, limits=own.record.limits)
             steps += own.steps
             record = replace(record, y_is_vector=own.record.y_is_vector)

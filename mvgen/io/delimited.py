@@ -1,80 +1,90 @@
 """CSV, TSV and instruments' text exports."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
-import chardet
-
 from mvgen.errors import InputError
 from mvgen.io import bulk, cells, grid
-from mvgen.io.layout import HEAD_ROWS, Row, usual_width
+from mvgen.io.layout import HEAD_ROWS, Row, footer_length, usual_width
 from mvgen.io.table import ReadOptions, Table
+from mvgen.io.text import decode
 
 BULK_SIZE = 2**16  # bytes: past this, a regular file is worth handing to a compiled parser
-_ENCODING_SAMPLE = 200_000  # bytes: as far as chardet looks
+_FOOTER_SIZE = 2**12  # bytes: a longer footer makes a file irregular
 _LINE_END = r"\r\n?|\n"
-_ENCODINGS = [
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949"),  # what Excel saves on Windows
-]
 _SPACE, _NO_SEPARATOR = " ", "\x1f"
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Table:
+    source = str(path)
     if path.stat().st_size > BULK_SIZE and not options.transpose:
         with (
             path.open("rb") as file,
             mmap(file.fileno(), 0, access=ACCESS_READ) as mapped,
             suppress(bulk.Irregular, InputError),  # the slow way below names any fault
         ):
-            return _read_long(path, mapped, options)
-    data = path.read_bytes()
-    text = decode(path, data, _encoding(data, options))
+            return _read_long(source, mapped, options)
+    text, notes = decode(source, path.read_bytes(), options.encoding)
     start = text.lstrip("\r\n")
     separator = _separator(start[: _head_length(start)])
-    return grid.table_from_rows(
-        str(path), split_rows(str(path), text, separator), options, separator
-    )
+    table = grid.table_from_rows(source, split_rows(source, text, separator), options, separator)
+    return replace(table, notes=notes + table.notes)
 
 
-def _read_long(path: Path, data: mmap, options: ReadOptions) -> Table:
-    file, head = opening(path, data, options)
-    last = split_rows(str(path), decode(path, file.ending[0], file.encoding) + "\n", file.separator)
-    return bulk.read(file, split_rows(str(path), head, file.separator), last[0], options)
+def _read_long(source: str, data: mmap, options: ReadOptions) -> Table:
+    plan, start = opening(source, data, options)
+    end, footer = _ending(source, data, start, plan, options)
+    table = bulk.read(source, data, range(start, end), plan, options)
+    footer = [row._replace(number=row.number + int(table.rows[-1])) for row in footer]
+    below = grid.skipped(footer, "below the data") + grid.skipped_between(table.rows)
+    return replace(table, notes=list(dict.fromkeys(table.notes + plan.notes + below)))
 
 
-def opening(path: Path, data: mmap | bytes, options: ReadOptions) -> tuple[bulk.File, str]:
-    """The file's dialect, and the lines that show its layout."""
-    encoding = _encoding(data[:_ENCODING_SAMPLE], options)
-    if decode(path, b",\n", encoding) != ",\n":  # UTF-16, whose bytes cannot be scanned
-        raise bulk.Irregular
-    head = decode(path, data[: _head_length(data)], encoding)
-    return bulk.File(path, data, encoding, _separator(head)), head
+def opening(source: str, data: mmap, options: ReadOptions) -> tuple[bulk.Plan, int]:
+    """What the first rows show, and the byte at which the data start."""
+    first_lines = data[: _head_length(data)]
+    bulk.require(b"\0" not in first_lines)  # UTF-16, whose bytes cannot be scanned
+    head, notes = decode(source, first_lines, options.encoding)
+    separator = _separator(head)
+    plan = bulk.survey(source, split_rows(source, head, separator), separator, options)
+    n_lines = _count_lines(head, separator, plan.first.number - 1)
+    above = b"".join(first_lines.splitlines(keepends=True)[:n_lines])
+    start = len(above) or len(first_lines) - len(first_lines.removeprefix(codecs.BOM_UTF8))
+    return replace(plan, notes=notes + plan.notes), start
 
 
-def _encoding(data: bytes, options: ReadOptions) -> str:
-    found = options.encoding or chardet.detect(data, include_encodings=_ENCODINGS)["encoding"]
-    return "utf-8" if found == "ascii" else found or "a known encoding"
+def _ending(
+    source: str, data: mmap, first: int, plan: bulk.Plan, options: ReadOptions
+) -> tuple[int, list[Row]]:
+    """The byte at which the data end, and the footer's rows, numbered from there."""
+    end = len(data)
+    while end > first and not data[max(first, end - _FOOTER_SIZE) : end].strip(plan.padding):
+        end -= _FOOTER_SIZE
+    start, line_end = max(end - 2 * _FOOTER_SIZE, 0), b"\n" if data.find(b"\n") >= 0 else b"\r"
+    for _ in range(2):  # so that even long rows leave a whole one above the footer
+        start = max(data.rfind(line_end, 0, start), 0)
+    start = max(start + 1, first)
+    lines = data[start:].splitlines(keepends=True)
+    rows = split_rows(source, decode(source, data[start:], options.encoding)[0], plan.separator)
+    bulk.require(len(rows) == len(lines))
+    rows = [row for row in rows if any(row.cells)]
+    n_data = len(rows) - footer_length(rows, plan.layout)
+    bulk.require(n_data > 1)
+    last = rows[n_data - 1].number
+    footer = [row._replace(number=row.number - last) for row in rows[n_data:]]
+    return start + sum(map(len, lines[:last])), footer
 
 
-def decode(path: Path, data: bytes, encoding: str) -> str:
-    try:
-        return data.decode(encoding).removeprefix("\ufeff")
-    except (LookupError, ValueError):
-        raise InputError(
-            f"{path} is not text in {encoding}. Give --encoding if it is text; "
-            "mvgen also reads workbooks, .mat, .npy and .npz"
-        ) from None
-
-
-def _head_length(text: str | bytes | mmap) -> int:
+def _head_length(text: str | mmap) -> int:
     """Enough whole lines to show the layout."""
     line_end: re.Pattern = re.compile(_LINE_END if isinstance(text, str) else _LINE_END.encode())
     start = 0
@@ -94,7 +104,7 @@ def _split(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def count_lines(text: str, separator: str, n_rows: int) -> int:
+def _count_lines(text: str, separator: str, n_rows: int) -> int:
     """The lines that the first rows take up: a quoted cell may hold several."""
     reader: Any = _split(text, separator)
     list(islice(reader, n_rows))

@@ -30,8 +30,7 @@ def table_from_rows(source: str, rows: list[Row], options: ReadOptions, separato
     end = len(body) - footer_length(body, layout)
     notes += skipped_above(rows, layout) + skipped(body[end:], "below the data")
     body = body[:end]
-    if empty := body[-1].number - body[0].number + 1 - len(body):
-        notes.append(f"skipped {counted(empty, 'empty row')}")
+    numbers = np.array([row.number for row in body])
 
     header, columns = header_and_columns(source, layout, body)
     kept = [i for i, column in enumerate(columns) if header[i] or any(column)]
@@ -42,12 +41,12 @@ def table_from_rows(source: str, rows: list[Row], options: ReadOptions, separato
     return Table(
         source,
         pd.DataFrame({name: values for name, (values, _) in typed.items()}),
-        rows=np.array([row.number for row in body]),
+        rows=numbers,
         has_header=layout.header is not None,
         transposed=options.transpose,
         decimal=decimal,
         damaged=tuple(name for name, (_, is_damaged) in typed.items() if is_damaged),
-        notes=notes,
+        notes=notes + skipped_between(numbers),
     )
 
 
@@ -56,6 +55,11 @@ def skipped_above(rows: list[Row], layout: Layout) -> list[str]:
     if layout.header is None:
         notes.append("no header, so the columns are named x1, x2, ...")
     return notes
+
+
+def skipped_between(numbers: np.ndarray) -> list[str]:
+    empty = int(numbers[-1] - numbers[0]) + 1 - len(numbers)
+    return [f"skipped {counted(empty, 'empty row')}"] if empty else []
 
 
 def skipped(rows: list[Row], where: str) -> list[str]:
@@ -120,11 +124,15 @@ def _transposed(source: str, rows: list[Row], notes: list[str]) -> list[Row]:
     return [Row(number, list(column)) for number, column in enumerate(columns, 1) if any(column)]
 
 
+def decimal_mark(rows: list[Row]) -> str | None:
+    return cells.decimal_mark(chain.from_iterable(row.cells for row in rows))
+
+
 def file_decimal(
     source: str, columns: dict[str, Sequence[str]], body: list[Row], separator: str
 ) -> str:
     """The file's decimal mark; an error if its numbers read differently under each."""
-    if mark := cells.decimal_mark(chain.from_iterable(row.cells for row in body)):
+    if mark := decimal_mark(body):
         return mark
     for name, column in columns.items():
         # Beside plain 735 in a file of semicolons, 1.065 may well be a thousand and 65.

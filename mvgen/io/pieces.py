@@ -4,11 +4,9 @@ Each piece goes to the compiled parser, or cell by cell if it is irregular, unde
 first rows showed. Columns of text are judged whole, at the end, as those of a small file are.
 """
 
-import codecs
-import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,7 +17,8 @@ from mvgen.errors import InputError
 from mvgen.io import bulk, cells, delimited, grid
 from mvgen.io.layout import Row, footer_length
 from mvgen.io.mapped import MappedTable, spooled
-from mvgen.io.table import ReadOptions, counted
+from mvgen.io.table import ReadOptions
+from mvgen.io.text import decode, encoding_notes
 from mvgen.model.blocks import rows_counted_from
 
 PIECE = 2**23  # bytes
@@ -44,18 +43,10 @@ def read_in_pieces(path: Path, options: ReadOptions) -> MappedTable:
 class _Reader:
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path, self.source, self.options = path, str(path), options
-        with path.open("rb") as file:
-            start = file.read(8 * PIECE + 2**20)
-        self.file, head = delimited.opening(path, start, options)
-        rows = delimited.split_rows(self.source, head, self.file.separator)
-        self.file.data = b""  # the plan must not judge the whole file by its start
-        self.layout, body, self.plan = bulk.survey(self.file, rows, options)
-        self.above = grid.skipped_above([row for row in rows if any(row.cells)], self.layout)
-        self.sure_of_decimal = bool(options.decimal or _decimal_mark(body))
+        with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+            self.plan, self.offset = delimited.opening(self.source, data, options)
+        self.encodings: set[str | None] = set()
         self.most_text = len(self.plan.text) + MOST_LATE_TEXT
-        n_lines = delimited.count_lines(head, self.file.separator, body[0].number - 1)
-        ends = [match.end() for match in islice(re.finditer(rb"\r\n?|\n", start), n_lines)]
-        self.offset = ends[-1] if ends else len(start) - len(start.removeprefix(codecs.BOM_UTF8))
 
     def read(self) -> MappedTable:
         plan, texts, numbers = self.plan, list[pd.DataFrame](), list[np.ndarray]()
@@ -72,19 +63,19 @@ class _Reader:
         if not len(rows):
             raise InputError(f"{self.source} has a header but no rows of data")
         typed = {i: self._typed(i, pd.concat([part[i] for part in texts])) for i in text}
-        empty = int(rows[-1] - rows[0]) + 1 - len(rows)
+        guessed = encoding_notes(self.encodings, self.options.encoding)
         return MappedTable.of(
             self.source,
             plan.names,
             matrix,
             {i: column for i, (column, _) in typed.items()},
             rows=rows,
-            has_header=self.layout.header is not None,
+            has_header=self.plan.layout.header is not None,
             decimal=plan.decimal,
             damaged=tuple(plan.names[i] for i, (_, is_damaged) in typed.items() if is_damaged),
-            notes=self.above
-            + self.below
-            + [f"skipped {counted(empty, 'empty row')}"] * (empty > 0),
+            notes=list(
+                dict.fromkeys(guessed + plan.notes + self.below + grid.skipped_between(rows))
+            ),
         )
 
     def _typed(self, i: int, column: pd.Series) -> tuple[grid.Column, bool]:
@@ -101,8 +92,10 @@ class _Reader:
         done = self.plan.first.number - 1
         with self.path.open("rb") as file:
             file.seek(self.offset)
-            for piece, is_last in _pieces(file, self.path.stat().st_size):
-                with rows_counted_from(done):
+            for data, is_last in _pieces(file, self.path.stat().st_size):
+                piece = bulk.Lines(data, self.plan.separator, self.options.encoding)
+                self.encodings.add(piece.encoding)
+                with rows_counted_from(done), bulk.mixed_types_unsaid():
                     try:
                         bulk.require(not is_last)
                         frame, length = self._quickly(piece)
@@ -112,31 +105,30 @@ class _Reader:
                 done += length
                 yield frame
 
-    def _quickly(self, piece: bytes) -> tuple[pd.DataFrame, int]:
-        # With a line end in front, the first cell is found as the others are.
-        file = replace(self.file, data=b"\n" + piece)
-        plan = replace(self.plan, first=self.plan.first._replace(number=2))
-        unsure = plan.whole if plan.whole and file.has_leading_zero() else set()
-        frame = bulk.parse(file, [], replace(plan, text=plan.text | unsure), self.options)
-        frame.index = pd.RangeIndex(1, len(frame) + 1)
-        if file.separator == ";" and not self.sure_of_decimal:
-            bulk.require(b"." not in piece)
-        if b'"' in piece:
-            for i in plan.text | unsure:
+    def _quickly(self, piece: bulk.Lines) -> tuple[pd.DataFrame, int]:
+        plan = self.plan
+        unsure = plan.whole if plan.whole and piece.has_leading_zero() else set()
+        reading = replace(plan, text=plan.text | unsure, whole=plan.whole - unsure)
+        frame, lines, n_lines = bulk.parse(piece, reading, self.options)
+        frame.index = pd.Index(lines + 1)
+        if b'"' in piece.data:
+            for i in reading.text:
                 bulk.require_closed_quotes(frame[i].dropna().unique().tolist())
         self._read_as_numbers(frame, {i: frame[i].fillna("").str.strip().tolist() for i in unsure})
         bulk.require(not (frame[sorted(plan.whole)].abs() >= 2**53).any(axis=None))
-        return frame, len(frame) + len(file.ending) - 1
+        return frame, n_lines
 
-    def _cell_by_cell(self, piece: bytes, is_last: bool, done: int) -> tuple[pd.DataFrame, int]:
-        text = delimited.decode(self.path, piece, self.file.encoding)
-        rows = delimited.split_rows(self.source, text, self.file.separator)
+    def _cell_by_cell(
+        self, piece: bulk.Lines, is_last: bool, done: int
+    ) -> tuple[pd.DataFrame, int]:
+        text, _ = decode(self.source, piece.data, self.options.encoding)
+        rows = delimited.split_rows(self.source, text, self.plan.separator)
         body, plan = [row for row in rows if any(row.cells)], self.plan
         if is_last and body:
-            end = len(body) - footer_length([Row(0, plan.first.cells), *body], self.layout)
+            end = len(body) - footer_length([Row(0, plan.first.cells), *body], self.plan.layout)
             footer = [row._replace(number=row.number + done) for row in body[end:]]
             body, self.below = body[:end], grid.skipped(footer, "below the data")
-        grid.require_width(self.source, body, len(plan.names), self.layout.header is not None)
+        grid.require_width(self.source, body, len(plan.names), self.plan.layout.header is not None)
         columns = {i: [row.cells[i] for row in body] for i in range(len(plan.names))}
         self._check_decimal(body, columns)
         frame = pd.DataFrame(
@@ -150,13 +142,13 @@ class _Reader:
         return frame, len(rows)
 
     def _check_decimal(self, body: list[Row], columns: dict[int, list[str]]) -> None:
-        if self.sure_of_decimal:
+        if self.plan.sure_of_decimal:
             return
         named = dict(zip(self.plan.names, columns.values(), strict=True))
-        decimal = grid.file_decimal(self.source, dict(named), body, self.file.separator)
-        self.sure_of_decimal = _decimal_mark(body) is not None
-        if decimal != self.plan.decimal:
-            self.plan = replace(self.plan, decimal=decimal)
+        decimal = grid.file_decimal(self.source, dict(named), body, self.plan.separator)
+        changed, sure = decimal != self.plan.decimal, grid.decimal_mark(body) is not None
+        self.plan = replace(self.plan, decimal=decimal, sure_of_decimal=sure)
+        if changed:
             raise _Replan
 
     def _read_as_numbers(self, frame: pd.DataFrame, columns: dict[int, list[str]]) -> None:
@@ -180,10 +172,6 @@ class _Reader:
         if late:
             self.plan = replace(self.plan, text=self.plan.text | late, whole=self.plan.whole - late)
             raise _Replan
-
-
-def _decimal_mark(rows: list[Row]) -> str | None:
-    return cells.decimal_mark(chain.from_iterable(row.cells for row in rows))
 
 
 def _pieces(file: BinaryIO, size: int) -> Iterator[tuple[bytes, bool]]:

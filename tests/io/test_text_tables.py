@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import mvgen
-from mvgen.io import delimited
+from mvgen.io import bulk, delimited
 from tests.support import EXAMPLE_DATA
 
 CLEAN = """id,fat,depth,kind
@@ -79,6 +79,15 @@ def test_every_form_gives_the_clean_table(read, form):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_encodings(read, encoding):
     assert_table(read(CLEAN, encoding), EXPECTED)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("rows_above", [0, 30_000])
+@pytest.mark.parametrize("word", ["Größe", "crème", "São", "Ångström", "m²", "°", "€"])
+def test_one_word_among_numbers_keeps_its_letters(read, word, rows_above, encoding):
+    frame = read("x,kind\n" + "0.125,ok\n" * rows_above + f"2.5,{word}\n", encoding)
+    assert frame["kind"].iloc[-1] == word
+    assert ("--encoding" in "".join(frame.attrs["notes"])) == (encoding == "cp1252")
 
 
 def test_a_given_encoding_is_used(read):
@@ -240,11 +249,14 @@ def test_long_files_read_as_short_ones_do(read, monkeypatch, late, rows_after, f
             frame = read(text, missing=-200)
         except mvgen.InputError as error:
             return str(error)
-        return frame.to_csv(), frame.dtypes.tolist()
+        return frame.to_csv(), frame.dtypes.tolist(), frame.attrs
 
     short = outcome()
     monkeypatch.setattr(delimited, "BULK_SIZE", 1000)
-    if late in ("regular", "gaps", "leading zero", "accent", "code"):
+    monkeypatch.setattr(bulk, "LEAST_PART", 1000)
+    monkeypatch.setattr(bulk, "_FEW_ROWS", 1)
+    is_footer = late in ("total", "footer") and not rows_after
+    if is_footer or late in ("regular", "gaps", "leading zero", "accent", "code", "empty"):
         monkeypatch.delattr(delimited.grid, "table_from_rows")  # these must not need the slow way
     assert outcome() == short
 
