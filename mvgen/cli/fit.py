@@ -1,6 +1,6 @@
 """`mvgen fit`, and the first part of `mvgen build`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ def fit(
     _check_options(draft, columns, measured, fitting)
     model, training = _prepare(source, draft, columns, measured, fitting, reading)
     with console.working(f"Fitting {model.describe()}"):
-        _fit_keeping_groups_whole(model, training)
+        model.fit(training.X, training.y, groups=training.groups)
     if fitting.t2_limit is not None or fitting.q_limit is not None:
         model = model.with_limits(t2=fitting.t2_limit, q=fitting.q_limit)
     _describe(model, training)
@@ -61,10 +61,9 @@ def fit(
         console.section("The model's own error", "\n\n".join(map(str, scores)))
         model = model.with_validation(*scores)
     elif training.y is not None:
-        table = model.evaluate(training.X, training.y).table()
-        title = table.title.replace("Test set", "Training set, which flatters the model")
-        header = [name.replace("RMSEP", "RMSEC") for name in table.header]
-        console.section("The model's own error", replace(table, title=title, header=header).text())
+        console.section(
+            "The model's own error", model.evaluate(training.X, training.y, kind="training")
+        )
     return model, rows
 
 
@@ -81,6 +80,11 @@ def _is_supervised(model: Pipeline) -> bool:
     return any(step.supervised for step in model.steps)
 
 
+def _makes_folds(model: Pipeline) -> bool:
+    options = (step.get_params() for step in model.steps)
+    return any(each.get("n_components") == "cv" or each.get("cv") for each in options)
+
+
 def _check_options(model: Pipeline, columns: Columns, measured: Measured, fitting: Fitting) -> None:
     has_response = bool(columns.response or measured.responses)
     if _is_supervised(model) and not has_response:
@@ -91,7 +95,7 @@ def _check_options(model: Pipeline, columns: Columns, measured: Measured, fittin
         raise InputError(f"--cv measures prediction error, but {model.describe()} predicts nothing")
     for option, given, needed, present in (
         ("--join", measured.join, "--responses", measured.responses),
-        ("--groups", fitting.groups, "--cv", fitting.cv),
+        ("--groups", fitting.groups, "--cv, or pls(cv)", fitting.cv or _makes_folds(model) or None),
         ("--test-responses", fitting.test_responses, "--test", fitting.test),
     ):
         if given and present is None:
@@ -178,10 +182,9 @@ def _training_set(
 
 
 def _fits_gaps(model: Pipeline) -> bool:
+    """Under `rows="all"` the user has asked for a gap to be an error, so none is dropped."""
     first = next((step for step in model.steps if not step.channelwise), model.steps[-1])
-    options = first.get_params()
-    by_option = options.get("algorithm") == "als" or options.get("rows") in ("pairwise", "all")
-    return by_option or type(first).__name__ == "PPCA" or getattr(first, "takes_nan", False)
+    return first.fits_gaps or first.get_params().get("rows") == "all"
 
 
 def _target(y: np.ndarray, names: list[str], classifies: bool) -> pd.Series | pd.DataFrame:
@@ -195,21 +198,6 @@ def _target(y: np.ndarray, names: list[str], classifies: bool) -> pd.Series | pd
         return labels
     console.fact("Response", abridged(names, limit=None))
     return pd.Series(y[:, 0], name=names[0]) if len(names) == 1 else pd.DataFrame(y, columns=names)
-
-
-def _fit_keeping_groups_whole(model: Pipeline, training: TrainingSet) -> None:
-    """`pls(cv)` makes folds of its own, and would take too many components if they split groups."""
-    step: Any = model.latent
-    if training.groups is None or getattr(step, "n_components", None) != "cv":
-        model.fit(training.X, training.y)
-        return
-    given = step.cv
-    folds = pd.factorize(training.groups)[0] % (
-        given if isinstance(given, int) and given > 1 else 10
-    )
-    step.cv = [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
-    model.fit(training.X, training.y)
-    vars(model.latent)["cv"] = given
 
 
 def _describe(model: Pipeline, training: TrainingSet) -> None:

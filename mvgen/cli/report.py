@@ -40,5 +40,5 @@ def _rows(source: str, model: Pipeline, measured: Measured, reading: Reading) ->
     pairs = None
     if "predict" in model.functions:
         pairs = data.labelled(asked, model, measured.responses, measured.join, reading)
-    scores = None if pairs is None else model.evaluate(*pairs)
+    scores = None if pairs is None else model.evaluate(*pairs, kind="unknown")
     return page.Rows(Path(source).name, np.asarray(asked.inputs), scores)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from mvgen.algorithms.checks import require_choice
 from mvgen.errors import InputError, NotFittedError
 from mvgen.files import StrPath
 from mvgen.model.blocks import as_blocks
@@ -19,7 +20,7 @@ from mvgen.model.estimator import Estimator, require_between
 from mvgen.model.fitting import fit_chain
 from mvgen.model.inputs import Array, Names, query_rows
 from mvgen.model.profile import Profile, Record, Sample, invented_sample
-from mvgen.model.scores import Scores, labels_at, score_test_set
+from mvgen.model.scores import Scores, labels_at, score_rows
 
 _NEEDS = {
     "predict": "it must end in PLS, PLSDA, Linear, LDA or Tree",
@@ -90,15 +91,19 @@ class Model(Estimator):
     def describe(self) -> str:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self._fit(X, y, output_wanted=False)
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+        """Rows with the same value in `groups` stay together in the folds of `PLS("cv")`."""
+        self._fit(X, y, groups, output_wanted=False)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
-        output = self._fit(X, y, output_wanted=True)
-        return self.transform(X) if output is None else output
+    def fit_transform(self, X: Any, y: Any = None, *, groups: Any = None) -> Array:
+        """`fit` and then `transform`, without a second pass where the fit has the same answer."""
+        output = self._fit(X, y, groups, output_wanted=True)
+        chain = self._chain_for("transform")
+        gaps_matter = chain.missing == "project" or any(step.fits_gaps for step in chain.steps)
+        return self.transform(X) if output is None or gaps_matter else output
 
-    def _fit(self, X: Any, y: Any, output_wanted: bool) -> Array | None:
+    def _fit(self, X: Any, y: Any, groups: Any, output_wanted: bool) -> Array | None:
         before = vars(self).copy()
         try:
             chain = self._chain_to_fit()
@@ -107,7 +112,7 @@ class Model(Estimator):
             if means_refit and all(step.given for step in chain.steps):
                 raise InputError(f"{self.describe()} was fitted elsewhere, and cannot be refitted")
             self.record = Record()  # a step may be sent to other processes while it learns
-            self.record, output = fit_chain(chain, X, y, output_wanted)
+            self.record, output = fit_chain(chain, X, y, groups, output_wanted)
         except BaseException:
             self.__dict__ = before  # a failed fit leaves the earlier one whole
             raise
@@ -170,10 +175,14 @@ class Model(Estimator):
                 limits[position] = float(limit)
         return self._with(limits=tuple(limits))
 
-    def evaluate(self, X: Any, y: Any = None) -> Scores:
-        """The model's error on a test set. Chunks may carry y themselves."""
+    def evaluate(self, X: Any, y: Any = None, *, kind: str = "test") -> Scores:
+        """The model's error on these rows. Chunks may carry y themselves.
+
+        `kind` says what the rows are: "test", "training", or "unknown" if they may be either.
+        """
         self._chain_for("predict")
-        return score_test_set(self, X, y)
+        require_choice("kind", kind, ("test", "training", "unknown"))
+        return score_rows(self, X, y, kind)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Accuracy, or the mean R² of the responses: the figure that scikit-learn maximises."""
@@ -247,7 +256,7 @@ class Model(Estimator):
 
     @property
     def validation_(self) -> dict[str, Scores]:
-        """The figures kept by `with_validation`, under "test" and "cross-validation"."""
+        """The figures kept by `with_validation`, under their kinds."""
         return {scores.kind: scores for scores in self.record.validation}
 
     @property

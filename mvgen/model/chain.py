@@ -88,7 +88,7 @@ class Chain:
         if self.missing == "project" and step is self.latent:
             output = _project_left_out_rows(step, data.X, output)
         raw = data.raw and not step.computes
-        return Training(output, step.names_out(data.names), data.target, raw)
+        return Training(output, step.names_out(data.names), data.target, raw, data.groups)
 
     def values(self, X: Array) -> Array:
         """Responses, or the value of each class."""

@@ -131,7 +131,7 @@ def _number(text: str) -> float:
 class Standardize(Step):
     """Subtract each column's mean and divide by its deviation (over n - 1), skipping NaN.
 
-    A constant column is divided by 1.
+    A column that is constant, or constant but for rounding, is divided by 1.
     """
 
     channelwise = True
@@ -157,7 +157,7 @@ class Standardize(Step):
         if not columns.count.all():
             raise InputError(f"{column_label(columns.count.argmin(), data.names)} holds only NaN")
         mean, deviation = columns.mean, columns.deviation
-        constant = deviation <= 4 * np.finfo(float).eps * np.abs(mean)
+        constant = data.constant_columns(mean, deviation)
         self.mean_ = mean if self.center else np.zeros_like(mean)
         self.scale_ = np.where(constant | (not self.scale), 1.0, deviation)
         self.check_arrays()

@@ -6,18 +6,29 @@ from typing import Any
 from mvgen.errors import InputError
 from mvgen.model.blocks import Blocks, as_blocks
 from mvgen.model.chain import Chain
-from mvgen.model.inputs import Array, Labels, Responses, as_labels, as_responses, training_rows
+from mvgen.model.folds import group_numbers
+from mvgen.model.inputs import (
+    Array,
+    Labels,
+    Names,
+    Responses,
+    as_labels,
+    as_responses,
+    training_rows,
+)
 from mvgen.model.profile import Record, Sample
 from mvgen.model.training import Training
 
 
-def fit_chain(chain: Chain, X: Any, y: Any, output_wanted: bool) -> tuple[Record, Array | None]:
+def fit_chain(
+    chain: Chain, X: Any, y: Any, groups: Any, output_wanted: bool
+) -> tuple[Record, Array | None]:
     """Fit the steps in place. Also gives the last one's output, if that is wanted and to hand."""
     if (blocks := as_blocks(X)) is not None and _streams(chain, blocks, output_wanted, y):
-        return _fit_blocks(chain, blocks, y), None
+        return _fit_blocks(chain, blocks, y, groups), None
     rows, names = training_rows(X)
-    data = Training(rows, names, target := _target(chain, y, len(rows)))
-    output = chain.fit(data, output_wanted)
+    data = _training(chain, y, groups, names, rows)
+    output, target = chain.fit(data, output_wanted), data.target
     response_names = target.names if target else None
     return Record(names, response_names, getattr(target, "is_vector", None), Sample(data)), output
 
@@ -31,16 +42,21 @@ def _streams(chain: Chain, blocks: Blocks, output_wanted: bool, y: Any) -> bool:
     return True
 
 
-def _fit_blocks(chain: Chain, blocks: Blocks, y: Any) -> Record:
+def _fit_blocks(chain: Chain, blocks: Blocks, y: Any, groups: Any) -> Record:
     from mvgen.model.streaming import fit_blocks
 
     blocks.open(y, with_y=_learner(chain) is not None)
     if blocks.y_ndim is None:
         _require_no_learner(chain)
-    sample = fit_blocks(chain, blocks, partial(_target, chain, y))
+    sample = fit_blocks(chain, blocks, partial(_training, chain, y, groups, blocks.names))
     measured = blocks.y_ndim is not None and not chain.steps[-1].classifies
     is_vector = blocks.y_ndim == 1 if measured else None
     return Record(blocks.names, blocks.response_names, is_vector, sample)
+
+
+def _training(chain: Chain, y: Any, groups: Any, names: Names | None, rows: Array) -> Training:
+    target = _target(chain, y, len(rows))
+    return Training(rows, names, target, groups=group_numbers(groups, len(rows)))
 
 
 def _learner(chain: Chain) -> Any:

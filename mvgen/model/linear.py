@@ -51,7 +51,7 @@ class Linear(LinearPredictor):
         tally, y_total = data.total(lambda part: (Tally.of(part), part.Y.sum(axis=0)))
         self.mean_, self.bias_, p = tally.summary.mean, y_total / tally.n_rows, self.n_features_in_
         factor = data.total(self._joint_factor).matrix
-        left, whitening = _whiten(factor[:, :p], self)
+        left, whitening = _whiten(factor[:, :p], tally.n_rows, data, self)
         self.weights_ = whitening @ (left.T @ factor[:, p:])
 
     def _joint_factor(self, data: Training) -> "_Factor":
@@ -79,7 +79,7 @@ class LDA(LinearPredictor):
         if not 1 < len(sizes) < n:
             raise InputError("it needs at least 2 classes, and more rows than classes")
         within = data.total(partial(self._within_factor, centres)).matrix
-        _, whitening = _whiten(within / np.sqrt(n - len(sizes)), self)
+        _, whitening = _whiten(within / np.sqrt(n - len(sizes)), 1, data, self)
         white_centres = centres @ whitening
         self.weights_ = whitening @ white_centres.T
         self.bias_ = np.log(sizes / n) - (white_centres**2).sum(axis=1) / 2
@@ -140,11 +140,16 @@ def _compress(rows_of: Callable[[slice], Array], n: int, p: int) -> Array:
     return factor
 
 
-def _whiten(factor: Array, step: LinearPredictor) -> tuple[Array, Array]:
-    """Orthonormal U and a matrix W with `factor @ W == U`, over the independent directions."""
+def _whiten(
+    factor: Array, n_rows: int, data: TrainingRows, step: LinearPredictor
+) -> tuple[Array, Array]:
+    """Orthonormal U and a matrix W with `factor @ W == U`, over the independent directions.
+
+    The factor's cross-products are the covariances times `n_rows`.
+    """
     # Judge dependence on columns of one size, so that it does not turn on their units.
-    units = np.abs(factor).max(axis=0)
-    units[units == 0] = 1
+    units = np.hypot.reduce(factor, axis=0, initial=0.0)
+    units[data.constant_columns(step.mean_, units / np.sqrt(n_rows))] = np.inf
     left, sizes, right = np.linalg.svd(factor / units, full_matrices=False)
     rank = int((sizes > DEPENDENT * sizes[0]).sum())
     if rank < len(units):

@@ -1,4 +1,4 @@
-"""How well a model predicts rows that it was not fitted on."""
+"""How well a model predicts."""
 
 from __future__ import annotations
 
@@ -25,13 +25,19 @@ from mvgen.model.inputs import (
 if TYPE_CHECKING:
     from mvgen.model.base import Model
 
-TEST, CROSS_VALIDATION = "test", "cross-validation"
+CROSS_VALIDATION = "cross-validation"
+_KINDS = {  # the start of the title, and the name of the error
+    "test": ("Test set, ", "RMSEP"),
+    CROSS_VALIDATION: ("Cross-validation, ", "RMSECV"),
+    "training": ("Training set, which flatters the model, ", "RMSEC"),
+    "unknown": ("", "RMSE"),
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Scores:
     kind: str
-    """"test" or "cross-validation"."""
+    """What the rows are to the model: one of `_KINDS`."""
     n_rows: int
     n_unanswered: int
     predictions: Array | None
@@ -51,14 +57,14 @@ class Scores:
 
     def require_match(self, model: Model) -> None:
         counts = isinstance(self.n_rows, int) and 0 <= self.n_unanswered <= self.n_rows
-        if not (self.kind in (TEST, CROSS_VALIDATION) and counts and self.suits(model)):
+        if not (self.kind in tuple(_KINDS) and counts and self.suits(model)):
             raise InputError(f"these scores are not those of a model like {model.describe()}")
 
     def without_rows(self) -> Self:
         return replace(self, predictions=None, measured=None)
 
     def _title(self) -> str:
-        title = f"{'Test set' if self.kind == TEST else 'Cross-validation'}, {self.n_rows:,} rows"
+        title = f"{_KINDS[self.kind][0]}{self.n_rows:,} rows"
         return f"{title} ({self.n_unanswered:,} unanswered)" if self.n_unanswered else title
 
     def __repr__(self) -> str:
@@ -79,6 +85,10 @@ class RegressionScores(Scores):
     r2: Any
 
     @property
+    def error_name(self) -> str:
+        return _KINDS[self.kind][1]
+
+    @property
     def merit(self) -> float:
         return float(np.mean(self.r2))
 
@@ -89,8 +99,7 @@ class RegressionScores(Scores):
             [str(name), f"{rmse:.4g}", f"{bias:.3g}", f"{r2:.4f}"]
             for name, (rmse, bias, r2) in zip(names, figures, strict=True)
         ]
-        error = "RMSEP" if self.kind == TEST else "RMSECV"
-        return Table(self._title(), ["response", error, "bias", "R²"], rows)
+        return Table(self._title(), ["response", self.error_name, "bias", "R²"], rows)
 
     def suits(self, model: Model) -> bool:
         predictor = model.chain.predictor
@@ -175,7 +184,7 @@ def _labels_or_none(classes: Array, indices: Array) -> Array:
     return np.array([*classes.tolist(), None], dtype=object)[indices]
 
 
-def score_test_set(model: Model, X: Any, y: Any) -> Scores:
+def score_rows(model: Model, X: Any, y: Any, kind: str) -> Scores:
     chain, names = model.chain, model.response_names_
     formula = chain.values if model.classes_ is None else chain.class_indices
     if model.classes_ is None and names and hasattr(y, "columns"):
@@ -187,14 +196,14 @@ def score_test_set(model: Model, X: Any, y: Any) -> Scores:
     if y is None:
         raise InputError("scoring needs y")
     if model.classes_ is not None:
-        return _score_labels(model.classes_, predicted, y)
+        return _score_labels(kind, model.classes_, predicted, y)
     measured = as_responses(y, len(predicted))
     if measured.Y.shape != predicted.shape:
         raise InputError(
             f"y has {measured.Y.shape[1]} columns, but the model predicts {predicted.shape[1]}"
         )
     return regression_scores(
-        TEST, predicted, measured.Y, names or measured.names, model.y_is_vector_
+        kind, predicted, measured.Y, names or measured.names, model.y_is_vector_
     )
 
 
@@ -218,7 +227,7 @@ def _answers_and_y(
     return np.concatenate(answers), stack_y(measured)
 
 
-def _score_labels(classes: Array, predicted: Array, y: Any) -> ClassificationScores:
+def _score_labels(kind: str, classes: Array, predicted: Array, y: Any) -> ClassificationScores:
     """A class that the model never saw gets a row of its own in the confusion table."""
     labels = as_labels(y, len(predicted))
     known, given = classes.tolist(), labels.classes.tolist()
@@ -228,4 +237,4 @@ def _score_labels(classes: Array, predicted: Array, y: Any) -> ClassificationSco
     if len(place) > len(known):
         classes = np.array(list(place), dtype=object)
     true = np.array([place[label] for label in given])[labels.codes]
-    return classification_scores(TEST, predicted, true, classes)
+    return classification_scores(kind, predicted, true, classes)

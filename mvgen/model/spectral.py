@@ -252,6 +252,8 @@ class SavGol(Step):
         window, half = self.window, self.window // 2
         fit, evaluate = _window_polynomial(window, self.order, self.deriv)
         weights = fit @ evaluate[:, half]
+        # Exact symmetry, so that a slope at a mirrored edge is 0 and a tree finds no noise to cut.
+        weights = (weights + (-1) ** self.deriv * weights[::-1]) / 2
         # SciPy takes weights that differ by less than 2e-16 for equal, so keep them near 1.
         size = np.abs(weights).max()
         mode = "constant" if self.mode == "interp" else self.mode

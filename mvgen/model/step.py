@@ -55,6 +55,11 @@ class Step(Model):
         """False if the options and the number of columns settle the step."""
         return True
 
+    @property
+    def fits_gaps(self) -> bool:
+        """Whether rows with NaN take part in a fit that mixes the channels."""
+        return False
+
     def passes(self, raw: bool) -> int | None:
         """How often `learn` reads the rows, if it takes any `TrainingRows`; None if it needs them
         all at once. `raw` says that no earlier step does arithmetic."""
@@ -142,6 +147,17 @@ class Projector(Step):
     mean_: Array
     projection_: Array
     score_variance_: Array | None
+
+    @property
+    def fits_gaps(self) -> bool:
+        options = self.get_params()
+        by_option = options.get("algorithm") == "als" or options.get("rows") == "pairwise"
+        return by_option or type(self).__name__ == "PPCA"
+
+    @property
+    def missing(self) -> str:  # type: ignore[override]
+        """Used alone, a step that learns from rows with gaps also answers them."""
+        return "project" if self.fits_gaps else "reject"
 
     @property
     def n_features_out_(self) -> int:

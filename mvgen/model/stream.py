@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +23,6 @@ from mvgen.model.inputs import (
 )
 from mvgen.model.profile import Excerpt, Sample
 from mvgen.model.training import ColumnSummary, Tally, Training, TrainingRows
-
-if TYPE_CHECKING:
-    pass
 
 
 class Stream(TrainingRows):
@@ -70,11 +67,11 @@ class Stream(TrainingRows):
         tally, excerpt = self._survey
         return excerpt.sample(tally.summary)
 
-    def gathered(self, target: Responses | Labels | None) -> Training:
+    def gathered(self, whole: Training) -> Training:
         """All the rows of a mapped array that reach this step, in memory."""
         X = np.empty((len(self.blocks.whole), self.width))
         self._total(lambda data, first_row: np.copyto(X[first_row:][: len(data.X)], data.X))
-        return Training(X, self.names, target, self.raw)
+        return Training(X, self.names, whole.target, self.raw, whole.groups)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from mvgen.errors import InputError
 from mvgen.model.blocks import NEEDS_ALL_ROWS, Blocks, read_again
 from mvgen.model.chain import Chain, in_step, introduce
 from mvgen.model.deviations import Deviations
-from mvgen.model.inputs import Labels, Responses
+from mvgen.model.inputs import Array
 from mvgen.model.limits import MAX_STREAMED_CHANNELS
 from mvgen.model.pca import PCA
 from mvgen.model.pls import PLS
@@ -45,9 +45,7 @@ def suits_stream(step: Step, raw: bool, n_rows: int, width: int) -> bool:
     return _passes(step, raw) is not None and not wide
 
 
-def fit_blocks(
-    chain: Chain, blocks: Blocks, whole_target: Callable[[int], Responses | Labels | None]
-) -> Sample:
+def fit_blocks(chain: Chain, blocks: Blocks, as_training: Callable[[Array], Training]) -> Sample:
     """A step that needs all the rows of a mapped array gets them from the steps before it."""
     classifies = blocks.y_ndim is not None and chain.steps[-1].classifies
     stream = Stream(blocks, chain, classifies)
@@ -56,9 +54,7 @@ def fit_blocks(
             stream.advance()
         whole = blocks.whole
         if whole is not None and not suits_stream(step, stream.raw, len(whole), stream.width):
-            chain.fit(
-                stream.gathered(whole_target(len(whole))), output_wanted=False, start=position
-            )
+            chain.fit(stream.gathered(as_training(whole)), output_wanted=False, start=position)
             break
         if introduce(step, stream.width, stream.classes):
             in_step(step, _learn, step, stream)

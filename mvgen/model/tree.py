@@ -23,6 +23,10 @@ class TreeModel(Predictor):
     nodes_: Nodes
 
     @property
+    def fits_gaps(self) -> bool:
+        return True
+
+    @property
     def n_values_(self) -> int:
         return self.nodes_.value.shape[1]
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -106,11 +106,7 @@ def _steps(model: Pipeline) -> Table:
 
 
 def _data(model: Pipeline, rows: Rows) -> dict[str, Any]:
-    table = None
-    if rows.scores is not None:
-        table = rows.scores.table()
-        header = [name.replace("RMSEP", "RMSE") for name in table.header]
-        table = replace(table, title=table.title.removeprefix("Test set, "), header=header)
+    table = None if rows.scores is None else rows.scores.table()
     plots = gallery.of_data(model, rows.X, rows.scores)
     return {"source": rows.source, "scores": table, "plots": plots}
 

@@ -7,7 +7,7 @@ import numpy as np
 from mvgen.errors import InputError
 from mvgen.model.pipeline import Pipeline
 from mvgen.model.pls import PLS
-from mvgen.model.scores import TEST, RegressionScores
+from mvgen.model.scores import RegressionScores
 from mvgen.reporting import canvas
 from mvgen.reporting.canvas import ALARM, BLUE, COLOURS, GREY, Axes
 
@@ -86,7 +86,7 @@ def _pairs(
         model = canvas.pipeline(model)
         if model.classes_ is not None or "predict" not in model.functions:
             raise InputError(f"{model.describe()} does not predict values")
-        scores = model.evaluate(X, y)
+        scores = model.evaluate(X, y, kind="unknown")
     if scores.predictions is None:
         raise InputError("a model keeps its figures but not their rows: pass the model, X and y")
     names, rmse, r2 = scores.names or (), np.atleast_1d(scores.rmse), np.atleast_1d(scores.r2)
@@ -97,8 +97,7 @@ def _pairs(
         values.reshape(len(values), -1)[:, column]
         for values in (scores.measured, scores.predictions)
     )
-    error = "RMSE" if scores.kind == TEST else "RMSECV"
-    summary = f"{error} {rmse[column]:.4g}, R² {r2[column]:.3f}"
+    summary = f"{scores.error_name} {rmse[column]:.4g}, R² {r2[column]:.3f}"
     return measured, estimates, canvas.literal(names[column]) if names else "", summary
 
 
