@@ -63,11 +63,11 @@ class Counts(Scaling):
             sources.append(constant(f"{label}_addend", addend * 2.0**shift, np.int64))
         return Counts.of(Rescale(tuple(sources), f"{label}_rescaled", shift, limit), scale, offset)
 
-    def on_one_scale(self, largest: float = WIDE) -> "Counts":
+    def on_one_scale(self) -> "Counts":
         """With no offset, and one scale for all elements."""
-        if self.is_uniform and not self.offset.any() and bound(self.node).max() <= largest + 2:
+        if self.is_uniform and not self.offset.any() and bound(self.node).max() <= WIDE + 2:
             return self
-        return self.converted(power_of_two(self.reach.max() / largest))
+        return self.converted(power_of_two(self.reach.max() / WIDE))
 
 
 def constant(label: str, values: ArrayLike, dtype: type) -> Constant:

@@ -171,10 +171,11 @@ class _Quantiser:
         """The row's counts, their scale, and the real result of (n * count - sum) * gain = 1."""
         row = self.counts(node.source, True)
         size = node.source.size
+        largest = INT32_LIMIT / (2 * size) - 2  # so that n * count - sum fits
         if row.differs_by_whole_counts:
             row = row.converted(row.scale, row.offset[0])
-        if not (row.is_uniform and bound(row.node).max() * size <= WIDE):
-            row = row.on_one_scale(WIDE / size)
+        if not (row.is_uniform and bound(row.node).max() <= largest):
+            row = row.converted(row.reach.max() / largest)
         if node.weights is None:
             scale, unit = IntegerRowScale((row.node,), node.label, 0), (size * node.factor) ** -0.5
         else:

@@ -31,8 +31,8 @@ def _merged(node: Node) -> Node:
         return node
     outer, inner = node.matrix, node.source
     if isinstance(outer, Dense) and not outer.expands:
-        source = _nonlinear_source(inner)
-        weights = _pulled_back(outer.weights, inner)
+        source = nonlinear_source(inner)
+        weights = pulled_back(outer.weights, inner)
         if isinstance(source, Normalised) and source.scale.centres:
             # Such rows sum to zero, so this changes nothing but to cancel any error in their mean.
             weights = weights - weights.mean(axis=1, keepdims=True)
@@ -75,20 +75,20 @@ def _is_linear(node: Node) -> bool:
     return isinstance(node, Linear) or _is_sum(node)
 
 
-def _nonlinear_source(node: Node) -> Node:
-    return _nonlinear_source(node.source) if _is_linear(node) else node
+def nonlinear_source(node: Node) -> Node:
+    return nonlinear_source(node.source) if _is_linear(node) else node
 
 
-def _pulled_back(weights: NDArray, node: Node) -> NDArray:
+def pulled_back(weights: NDArray, node: Node) -> NDArray:
     """Weights on `node`, as weights on its nonlinear source."""
     if isinstance(node, Linear):
-        return _pulled_back(node.matrix.absorbed_by(weights), node.source)
+        return pulled_back(node.matrix.absorbed_by(weights), node.source)
     if _is_sum(node):
-        return np.add(*(_pulled_back(weights, term) for term in node.sources))
+        return np.add(*(pulled_back(weights, term) for term in node.sources))
     if isinstance(node, Gather) and _is_linear(node):
         scattered = np.zeros((len(weights), node.source.size))
         np.add.at(scattered.T, node.columns, weights.T)
-        return _pulled_back(scattered, node.source)
+        return pulled_back(scattered, node.source)
     return weights
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from mvgen.compiler.accuracy import difference_smooth_rows
+from mvgen.compiler.differences import difference_smooth_rows
 from mvgen.compiler.fixed import to_integers
 from mvgen.compiler.floats import to_floats
 from mvgen.compiler.fold import fold

@@ -66,6 +66,10 @@ def verify_code(
     ]
     if model.original is not None:
         notes.append(f"The reference is the original {type(model.original).__name__} itself.")
+    if not is_host and CHIPS[on].family is AVR and interface["target"] != "avr":
+        notes.append(
+            'This code keeps its tables in RAM on an AVR; target "avr" leaves them in flash.'
+        )
     kind = "probe rows" if X is None else "rows"
     setting = (
         f"{interface['dtype']}, {run.compiler}, {len(given):,} {kind}, {len(edges):,} edge rows"

@@ -41,6 +41,22 @@ def test_calibrations(generate, name, scatter, deriv, dtype):
     assert np.abs(code.compile().predict(X) - model.predict(X)).max() < allowed * y.std()
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [PLS(20)],
+        [SavGol(15, 2), SNV(), PLS(10)],
+        [SNV(), mvgen.Detrend(2), PLS(15)],
+        [PCA(20)],
+    ],
+    ids=str,
+)
+def test_late_components_of_smooth_spectra(generate, steps):
+    X, y = tecator()
+    report = mvgen.verify(generate(Pipeline(*steps).fit(X, y)), X)
+    assert report.ok, report
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_matlabs_code_generation_example(generate, dtype):
     X, ratings = credit()
