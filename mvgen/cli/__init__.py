@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from mvgen.cli import console
 from mvgen.cli.commands import app
+from mvgen.cli.wording import with_option_names
 from mvgen.errors import MvgenError, MvgenWarning
 
 BAD_INPUT = 2  # as for a usage error; 1 is a failed verification
@@ -39,4 +40,4 @@ def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         path = error.filename2 or error.filename
         return f"{os.fsdecode(path)}: {error.strerror}" if path else error.strerror
-    return str(error)
+    return with_option_names(str(error))

@@ -9,6 +9,7 @@ import typer
 import mvgen
 from mvgen.cli import console
 from mvgen.cli.options import Checking, Generating, Reading
+from mvgen.cli.wording import with_option_names
 from mvgen.compiler.options import Options
 from mvgen.emit.code import Code
 from mvgen.emit.text import check_name, default_name
@@ -22,7 +23,8 @@ FAILED = 1
 
 def check_options(options: Generating) -> None:
     """Find a slip before a long fit, and not after it."""
-    Options.named(options.dtype, options.target, updatable=options.updatable)
+    own = ("name", "arduino")
+    Options.named(**{key: value for key, value in asdict(options).items() if key not in own})
     if options.name is not None:
         check_name(options.name)
 
@@ -55,7 +57,7 @@ def verify(code: Code, rows: Any, options: Checking) -> list["Report"]:
             report = mvgen.verify(
                 code, rows, on=chip, tolerance=options.tolerance, toolchain=toolchain
             )
-        console.section("The C's error against Python", report)
+        console.section("The C's error against Python", with_option_names(str(report)))
         reports.append(report)
     return reports
 

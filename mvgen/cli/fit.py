@@ -93,6 +93,8 @@ def _check_options(model: Pipeline, columns: Columns, measured: Measured, fittin
         raise InputError(f"--cv needs at least 2 folds, not {fitting.cv}")
     if fitting.cv is not None and model.chain.predictor is None:
         raise InputError(f"--cv measures prediction error, but {model.describe()} predicts nothing")
+    if model.latent is None and (fitting.t2_limit, fitting.q_limit) != (None, None):
+        raise InputError("--t2-limit and --q-limit need a pca, ppca or pls step")
     for option, given, needed, present in (
         ("--join", measured.join, "--responses", measured.responses),
         ("--groups", fitting.groups, "--cv, or pls(cv)", fitting.cv or _makes_folds(model) or None),
@@ -162,6 +164,10 @@ def _training_set(
         drop(absent, f"with no {abridged(responses)}")
     if _fits_gaps(model):
         drop(gaps.in_row == len(names), "with no inputs")
+        if model.latent is not None and model.missing == "reject" and gaps.in_row[keep].any():
+            console.note(
+                "the model learns from rows with gaps. To answer them too, give --project-missing"
+            )
     else:
         worst, most = names[gaps.in_column.argmax()], int(gaps.in_column.max())
         drop(gaps.in_row > 0, f"with gaps, {most:,} of them in {worst!r}")

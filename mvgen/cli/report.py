@@ -28,7 +28,7 @@ def report(
         raise InputError("--responses needs DATA")
     rows = None if source is None else _rows(source, written.model, measured, reading)
     chips = Checking(["host", *(checking.on or ())], checking.tolerance, checking.toolchain)
-    reports = code.verify(written, rows and rows.X, chips)
+    reports = code.verify(written, rows and data.to_verify_on(rows.X), chips)
     with console.working("Drawing"):
         write_atomically({out: page.render(written, reports, rows).encode()})
     console.section("Wrote", out)

@@ -6,7 +6,7 @@ would pass over in silence raises `Irregular`, so the result is the table that `
 
 import io
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -165,7 +165,7 @@ def mixed_types_unsaid() -> AbstractContextManager[Any]:
 
 
 def _edges(data: mmap, body: range, plan: Plan) -> list[int]:
-    """Line ends that cut the body into a part for each thread. A cut inside quotes fails later."""
+    """Line ends that cut the body into parts for the threads. A cut inside quotes fails later."""
     least = max(LEAST_PART, _FEW_ROWS * _row_length(plan))
     n_parts = min(thread_count(), len(body) // least)
     middles = (body.start + len(body) * part // n_parts for part in range(1, n_parts))
@@ -248,19 +248,23 @@ def _parse_wide(lines: Lines, plan: Plan) -> Parsed | None:
 def _parse(lines: Lines, plan: Plan, options: ReadOptions) -> pd.DataFrame:
     gaps = [*cells.NUMBER_GAPS, *(m for m in options.missing if not cells.looks_like_number(m))]
     if not plan.text:
-        return _read_csv(lines, plan, gaps)
-    # NA is a gap among numbers only, but markers for each column slow pandas down by a third.
-    frame = _read_csv(lines, plan, list(cells.TEXT_GAPS))
-    if _number_kinds(frame, plan) <= {"i", "f"}:
+        return _read_csv(lines, plan, gaps, ())
+    # Markers and types for each column slow pandas down by a third, so try without them first.
+    unlike_text = [i for i in plan.text if cells.looks_like_number(plan.first.cells[i])]
+    frame = _read_csv(lines, plan, list(cells.TEXT_GAPS), unlike_text)
+    if _number_kinds(frame, plan) <= {"i", "f"} and all(frame[i].dtype == "str" for i in plan.text):
         return frame
-    return _read_csv(lines, plan, {i: [""] if i in plan.text else gaps for i in frame.columns})
+    by_column = {i: [""] if i in plan.text else gaps for i in frame.columns}  # NA may be a label
+    return _read_csv(lines, plan, by_column, plan.text)
 
 
 def _number_kinds(frame: pd.DataFrame, plan: Plan) -> set[str]:
     return {dtype.kind for i, dtype in enumerate(frame.dtypes) if i not in plan.text}
 
 
-def _read_csv(lines: Lines, plan: Plan, gaps: list[str] | dict[int, list[str]]) -> pd.DataFrame:
+def _read_csv(
+    lines: Lines, plan: Plan, gaps: list[str] | dict[int, list[str]], text: Iterable[int]
+) -> pd.DataFrame:
     try:
         return pd.read_csv(
             io.BytesIO(lines.data),
@@ -271,7 +275,7 @@ def _read_csv(lines: Lines, plan: Plan, gaps: list[str] | dict[int, list[str]]) 
             skip_blank_lines=False,
             skipinitialspace=lines.is_padded,
             decimal=plan.decimal,
-            dtype=dict.fromkeys(plan.text, "str") or None,
+            dtype=dict.fromkeys(text, "str") or None,
             keep_default_na=False,
             na_values=gaps,
         )

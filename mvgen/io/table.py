@@ -26,7 +26,8 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
-        if self.header_row is not None and self.header_row < 0:
+        row = self.header_row
+        if not (row is None or (isinstance(row, int | np.integer) and row >= 0)):
             raise InputError("the header row counts from 1, or is 0 for a file without a header")
 
     def blank_missing(self, values: np.ndarray) -> np.ndarray:

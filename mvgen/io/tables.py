@@ -87,6 +87,8 @@ def open_table(source: StrPath, options: ReadOptions) -> Table:
 
 def split_part(source: StrPath) -> tuple[Path, str | None]:
     """`corn.mat:m5spec` as a file and a part. A file whose own name has a colon wins."""
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a table is read from a file's name, not from a {type(source).__name__}")
     whole = Path(source).expanduser()
     if whole.is_dir():
         raise InputError(f"{whole} is a folder, not a data file")

@@ -106,8 +106,15 @@ class Chain:
         return self._run(X, self.steps[:-1], predictor, finish)
 
     def class_indices(self, X: Array) -> Array:
-        values = self.values(X)
-        return np.where(np.isnan(values[:, 0]), -1, values.argmax(axis=1)).astype(np.int32)
+        predictor = self.predictor
+        assert predictor is not None
+
+        def finish(Z: Array) -> Array:
+            values = predictor.values(Z)
+            return _blank(values.argmax(axis=1)[:, None], _non_finite_rows(values))
+
+        indices = self._run(X, self.steps[:-1], predictor, finish)[:, 0]
+        return np.fmax(indices, -1).astype(np.int32)  # fmax passes over NaN
 
     def transform(self, X: Array) -> Array:
         *steps, last = self.transformers

@@ -53,6 +53,8 @@ def _random_folds(cv: Any, truth: Array, groups: Array | None, random: Any) -> l
     """Groups are shuffled, sorted by class if there are classes, and dealt out in turn."""
     unit_of_row = np.arange(len(truth)) if groups is None else groups
     n_units, noun = int(unit_of_row.max()) + 1, "rows" if groups is None else "groups"
+    if n_units < 2:
+        raise InputError(f"cross-validation needs at least 2 {noun}, but there is 1 to fit on")
     order = random.permutation(n_units)
     if truth.ndim == 1:
         first_rows = np.unique(unit_of_row, return_index=True)[1]

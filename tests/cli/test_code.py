@@ -103,3 +103,43 @@ def test_params(run):
 )
 def test_mistakes(run, line, message):
     assert message in run(line, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--input-range 0 5", "--input-range describes integer inputs, so it needs --dtype fixed"),
+        ("--dtype fixed --input-offset 1", "--input-offset needs --input-scale"),
+        ("--dtype fixed --project-missing", "use --dtype float32"),
+        ("--dtype float64 --target avr", "--dtype float32 or fixed"),
+        ("--target input_range", "--target must be one of portable"),
+        ("--target input_range", "not 'input_range'"),
+        ("--toolchain gnu", "--toolchain chooses"),
+        ("--tolerance -1", "--tolerance must be"),
+        ("--confidence 99", "--confidence must be"),
+        ("--cv 500", "--cv, with 215 rows"),
+        ("--cv 5 --seed -1", "--seed must be"),
+        ("--q-limit -1", "--q-limit must be"),
+        ("--test input_range.csv", "no file input_range.csv"),
+    ],
+)
+def test_messages_name_the_options(run, options, message):
+    assert message in run(f"build {FAT} --steps 'pls(2)' {options}", status=2).err
+
+
+def test_advice_names_the_options(run):
+    out, _ = run(f"build {FAT} --steps 'pls(2)' --dtype fixed --input-range 3 3.1", status=1)
+    assert "--input-range" in out and "--tolerance" in out
+    run(f"fit {FAT} --steps 'pls(2)' --out again.mvgen")
+    assert "--updatable" in run("params out/model again.mvgen --out block.bin", status=2).err
+
+
+def test_raw_counts_go_in_and_the_report_shows_the_chip(run):
+    counts = "--dtype fixed --input-scale 0.0002 --input-offset 3"
+    run(f"build {FAT} --steps 'pls(3)' {counts} --target cortex-m4 --name adc")
+    interface = Code.open("out/adc").manifest["interface"]
+    assert np.all(np.equal(interface["input_scale"], 0.0002))
+    assert np.all(np.equal(interface["input_offset"], 3))
+    run("report out/adc tecator.csv --on cortex-m4 --toolchain zig --out page.html")
+    page = Path("page.html").read_text()
+    assert "Instructions" in page and "RMSE<" in page and "Test set" not in page

@@ -4,9 +4,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import xlwt
 from scipy.io import savemat
 
 import mvgen
+from mvgen.io import sheets
 from tests.support import dataset, outside_file
 
 MATRIX = np.array([[0.1, 1 / 3, 1e-300], [4.0, -200.0, 6.5]])
@@ -128,3 +130,31 @@ def test_files_cut_short(tmp_path, name):
 def test_a_missing_file(tmp_path):
     with pytest.raises(mvgen.InputError, match=r"there is no file .*none\.mat$"):
         mvgen.read_table(tmp_path / "none.mat:X")
+
+
+def test_opendocument(tmp_path):
+    table = pd.DataFrame(MATRIX, columns=["a", "b", "温度"]).assign(lot=["07", "NA"])
+    table.to_excel(tmp_path / "book.ods", index=False, engine="odf")
+    pd.testing.assert_frame_equal(mvgen.read_table(tmp_path / "book.ods"), table, check_exact=True)
+
+
+def test_excel_97(tmp_path):
+    table = pd.DataFrame(MATRIX, columns=["a", "b", "温度"]).assign(lot=["07", "NA"])
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Data")
+    for row, values in enumerate([["A title"], list(table), *table.to_numpy().tolist()]):
+        for column, value in enumerate(values):
+            sheet.write(row, column, value)
+    book.save(tmp_path / "book.xls")
+    pd.testing.assert_frame_equal(mvgen.read_table(tmp_path / "book.xls"), table, check_exact=True)
+
+
+def test_workbooks_past_the_limits_are_refused(tmp_path, monkeypatch):
+    book = openpyxl.Workbook()
+    book.active["ZZ1000000"] = 1
+    book.save(path := tmp_path / "far.xlsx")
+    with pytest.raises(mvgen.InputError, match="the limit is 20,000,000 cells"):
+        mvgen.read_table(path)
+    monkeypatch.setattr(sheets, "MAX_WORKBOOK_BYTES", path.stat().st_size)
+    with pytest.raises(mvgen.InputError, match="unpacks to"):
+        mvgen.read_table(path)

@@ -2,7 +2,19 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mvgen import PCA, PLS, PPCA, SNV, Absorbance, InputError, Linear, Pipeline, Select, Standardize
+from mvgen import (
+    PCA,
+    PLS,
+    PPCA,
+    SNV,
+    Absorbance,
+    InputError,
+    Linear,
+    Pipeline,
+    Select,
+    Standardize,
+    load,
+)
 from tests.model.samples import correlated
 from tests.support import dataset
 
@@ -93,3 +105,18 @@ def test_limits_of_ones_own():
     for limit in (0, -1, np.nan, "3"):
         with pytest.raises(InputError, match="the limit t2"):
             model.with_limits(t2=limit)
+
+
+@pytest.mark.parametrize("step", [PPCA(2), PCA(2, algorithm="als")])
+def test_fit_transform_and_transform_agree_on_rows_with_gaps(step, tmp_path):
+    X = dataset("iris_masked20").iloc[:, :4].to_numpy()
+    gaps = np.isnan(X).sum(axis=1)
+    for model, most in (
+        (step, 2),
+        (Pipeline(step, missing="project"), 2),
+        (Pipeline(step), 0),
+    ):
+        scores = model.fit_transform(X)
+        assert (np.isnan(scores[:, 0]) == (gaps > most)).all()
+        model.save(tmp_path / "model.mvgen")
+        np.testing.assert_allclose(load(tmp_path / "model.mvgen").transform(X), scores)

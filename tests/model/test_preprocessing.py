@@ -8,11 +8,14 @@ from scipy import signal, stats
 from sklearn.preprocessing import normalize
 
 from mvgen import (
+    LDA,
     MSC,
     SNV,
     Absorbance,
     Detrend,
     InputError,
+    Linear,
+    MvgenWarning,
     Normalize,
     Pipeline,
     SavGol,
@@ -193,3 +196,34 @@ def test_a_row_whose_squares_overflow_is_unanswered(step):
 def test_senseless_options_name_their_step(step, cause):
     with pytest.raises(InputError, match=f"^{type(step).__name__}.*{cause}"):
         step.fit(SPECTRA)
+
+
+def test_a_slope_at_a_mirrored_edge_is_exactly_zero():
+    X = 20 + np.random.default_rng(0).normal(size=(50, 12))
+    assert not SavGol(5, 2, deriv=1, mode="mirror").fit_transform(X)[:, [0, -1]].any()
+
+
+def with_a_channel_of_rounding_noise():
+    """The last channel lies on the row's own level, so removing that leaves it nothing."""
+    X = 20 + np.random.default_rng(0).normal(size=(80, 7))
+    return np.c_[X, X.mean(axis=1)]
+
+
+def test_standardize_does_not_magnify_rounding_noise():
+    model = Pipeline(Detrend(0), Standardize())
+    Z = model.fit_transform(with_a_channel_of_rounding_noise())
+    assert model[-1].scale_[-1] == 1 and np.abs(Z[:, -1]).max() < 1e-12
+    np.testing.assert_allclose(Z[:, :-1].std(axis=0, ddof=1), 1)
+
+
+@pytest.mark.parametrize("last", [Linear, LDA])
+def test_linear_models_do_not_fit_rounding_noise(last):
+    model = Pipeline(Detrend(0), last())
+    with pytest.warns(MvgenWarning, match="only 6 of its 8"):
+        model.fit(with_a_channel_of_rounding_noise(), np.arange(80) % 2)
+    assert not model[-1].weights_[-1].any()
+
+
+def test_raw_columns_may_have_any_units():
+    X = np.random.default_rng(0).normal(size=(50, 2)) * [1e9, 1e-9]
+    np.testing.assert_allclose(Standardize().fit_transform(X).std(axis=0, ddof=1), 1)

@@ -125,3 +125,42 @@ def test_the_model_keeps_its_best_estimate_of_error():
 def test_refusals(model, options, cause):
     with pytest.raises(InputError, match=cause):
         cross_validate(model, correlated(20, 4), np.arange(20), **options)
+
+
+def replicated_noise():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(40, 120)), random.normal(size=40)
+    return np.tile(X, (3, 1)), np.tile(y, 3), np.tile(np.arange(40), 3)
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_groups_stay_whole_while_components_are_chosen(mapped, tmp_path):
+    X, y, groups = replicated_noise()
+    if mapped:
+        np.save(tmp_path / "X.npy", X)
+        X = np.load(tmp_path / "X.npy", "r")
+    model = Pipeline(Standardize(), PLS("cv"))
+    assert model.fit(X, y).latent.cv_mse_[1].min() < 0.1 * y.var()
+    assert model.fit(X, y, groups=groups).latent.cv_mse_[1].min() > 0.5 * y.var()
+    with pytest.raises(InputError, match="at least 2 groups"):
+        model.fit(X, y, groups=0 * groups)
+
+
+def test_cross_validation_passes_its_groups_inwards():
+    X, y, groups = replicated_noise()
+    train, test = np.flatnonzero(groups >= 8), np.flatnonzero(groups < 8)
+    scores = cross_validate(PLS("cv"), X, y, cv=[(train, test)], groups=groups)
+    whole = PLS("cv").fit(X[train], y[train], groups=groups[train])
+    leaky = PLS("cv").fit(X[train], y[train])
+    assert whole.n_components_ < leaky.n_components_
+    np.testing.assert_allclose(scores.predictions, whole.predict(X[test]))
+
+
+def test_training_scores_are_named_so_and_never_pass_for_a_test():
+    X, y, _ = replicated_noise()
+    model = PLS(2).fit(X, y)
+    scores = model.evaluate(X, y, kind="training")
+    assert "Training set" in repr(scores) and "RMSEC " in repr(scores)
+    assert list(model.with_validation(scores).validation_) == ["training"]
+    with pytest.raises(InputError, match="kind"):
+        model.evaluate(X, y, kind="cross-validation")
