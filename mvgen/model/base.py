@@ -244,7 +244,8 @@ class Model(Estimator):
     def profile_(self) -> Profile:
         chain, profile = self._chain_for(None), self.record.profile
         if not isinstance(profile, Profile):
-            profile = (profile or invented_sample(chain)).profile(chain)
+            sample = profile or invented_sample(chain)
+            profile = replace(sample.profile(chain), invented=profile is None)
             self.record = replace(self.record, profile=profile)
         return profile
 

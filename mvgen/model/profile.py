@@ -31,6 +31,8 @@ class Profile:
     spreads: dict[str, Array]
     """The deviation of each output of "predict" and "transform"."""
     training_rmse: Array | None = None
+    invented: bool = False
+    """The model came without data, so all this was made up from its arrays."""
 
 
 class Sample:
