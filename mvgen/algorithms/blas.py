@@ -9,10 +9,11 @@ from typing import Any
 
 
 @cache
-def _controller() -> Any:
+def _libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (it loads a BLAS of its own, which must be found too)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 class _Limit:
@@ -36,8 +37,9 @@ class _Limit:
     @contextmanager
     def _held(self) -> Iterator[None]:
         with self.lock:
-            if not self.users:
-                self.undo.enter_context(_controller().limit(limits=1))
+            for library in () if self.users else _libraries():
+                self.undo.callback(library.set_num_threads, library.get_num_threads())
+                library.set_num_threads(1)
             self.users += 1
         try:
             yield

@@ -29,10 +29,9 @@ def warn(message: str) -> None:
 
 def as_matrix(table: Any, what: str) -> tuple[Array, Names]:
     """A float32 or float64 matrix, not copied if it is one already. A vector is one column."""
-    labels = getattr(table, "columns", None)
-    names = None if labels is None else tuple(map(str, labels))
-    if names == tuple(map(str, range(len(names or ())))):
-        names = None
+    labels = getattr(table, "columns", ())
+    texts = tuple(map(str, labels.tolist() if hasattr(labels, "tolist") else labels))
+    names = None if all(text == str(j) for j, text in enumerate(texts)) else texts
     try:
         matrix = np.asarray(table)
         if matrix.dtype.kind not in "biufO":

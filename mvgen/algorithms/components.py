@@ -162,7 +162,8 @@ def fit_components(
     """Every algorithm but ALS. Also gives the summary of the rows, if one was made."""
     rows, order = method.rows_of(X), min(X.shape)
     # Only the whole decomposition of a large matrix has a use for BLAS's threads.
-    with serial_blas(rows.large and (order < 2 * PARTIAL_ORDER or keep.is_few_of(order))):
+    threaded = order >= (PARTIAL_ORDER if keep == Keep() else 2 * PARTIAL_ORDER)
+    with serial_blas(rows.large and (keep.is_few_of(order) or not threaded)):
         return _fit(rows, method, keep, names)
 
 
@@ -170,9 +171,10 @@ def _fit(rows: Rows, method: Method, keep: Keep, names: Names) -> tuple[Componen
     n, p = rows.X.shape
     if method.rows == "pairwise" and method.algorithm == "svd":
         warn('rows="pairwise" needs the covariance matrix, so algorithm="eig" is used')
-    if not (method.by_variance and (n <= p or rows.weights is not None)):
+    tall = n > p and not keep.is_all_of_square(n, p)
+    if not (method.by_variance and (not tall or rows.weights is not None)):
         method.dof(n, p, keep)
-        if n > p:
+        if tall:
             if (moments := rows.moments()).finite:
                 return fit_moments(moments, rows, method, keep, names), moments
         elif fit := _fit_wide(rows, None, method.scale(p, None, names), method, keep):

@@ -4,6 +4,9 @@ BLAS would need the whole matrix centred in memory first, and runs far below its
 operands. Here the data are read once, and the next block arrives while this one is multiplied.
 """
 
+import operator
+from functools import reduce
+
 import numpy as np
 
 from mvgen.algorithms.checks import Array
@@ -22,14 +25,13 @@ from mvgen.algorithms.lanes import (
     store,
     total,
 )
-from mvgen.algorithms.threads import map_threads, split_evenly
+from mvgen.algorithms.threads import TASKS, map_threads, row_parts
 
 Span = tuple[int, int]
 
 DEPTH = 128  # rows of a block: a tile's share of them stays in the first-level cache
 STRIP = 384  # columns of a block: it stays in the second-level cache
-TASKS = 16  # work is split by its shape alone, so that sums do not depend on the number of cores
-TASK_CELLS = 2**18
+RUN = 2048  # columns of a residual at a time: their loadings stay in the second-level cache
 LINE_BYTES = 64
 
 
@@ -40,9 +42,10 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def row_parts(n: int, width: int, most: int = TASKS) -> list[slice]:
-    parts = min(most, n * width // TASK_CELLS)
-    return split_evenly(n, parts - parts % 2)
+def long_parts(X: Array, own_rows: int = 1) -> list[slice]:
+    """Fewer parts, for a quick pass in which each part sums into so many rows of its own."""
+    n, p = X.shape
+    return row_parts(n, p, max(2, min(TASKS, X.size // 2**22, n // (8 * own_rows))))
 
 
 def _padded(rows: int, columns: int) -> Array:
@@ -162,7 +165,7 @@ def cross_products(X: Array, Y: Array, index: Array | None, origin: Array) -> tu
     pairs = [(left, right) for left in strips for right in strips if left <= right]
     pairs.sort(key=lambda pair: pair[0] == pair[1])  # the lighter tasks even out the end
     parts = row_parts(n, width, min(TASKS // len(pairs), n // (8 * DEPTH)))
-    products = np.empty((width, width))
+    products, totals = np.empty((width, width)), np.empty((4, width))
 
     def run(task: tuple[tuple[Span, Span], slice]) -> tuple[Array, Array]:
         (left, right), part = task
@@ -174,60 +177,96 @@ def cross_products(X: Array, Y: Array, index: Array | None, origin: Array) -> tu
         _add_strips(product, totals, scratch, data, rows, (left, right))
         return product[:height, :length], totals
 
-    done = iter(map_threads(run, [(pair, part) for pair in pairs for part in parts]))
-    totals = np.empty((4, width))
-    for left, right in pairs:
-        pieces, tallies = zip(*(next(done) for _ in parts), strict=True)
-        product, columns = pieces[0], slice(*right)
-        for piece in pieces[1:]:
-            product += piece
+    def gather(position: int) -> None:
+        left, right = pairs[position]
+        pieces, tallies = zip(*done[position * len(parts) :][: len(parts)], strict=True)
+        product, columns = reduce(operator.iadd, pieces), slice(*right)
         if left == right:
             product = np.where(np.tri(len(product), dtype=bool), product.T, product)
-            totals[:, columns] = _merge_totals(np.array(tallies))
+            totals[:, columns] = reduce(_merge_totals, tallies)
         else:
             products[columns, slice(*left)] = product.T
         products[slice(*left), columns] = product
+
+    done = map_threads(run, [(pair, part) for pair in pairs for part in parts])
+    map_threads(gather, range(len(pairs)))
     return products, totals
 
 
-def _merge_totals(stack: Array) -> Array:
-    return np.array([*stack[:, :2].sum(axis=0), stack[:, 2].min(axis=0), stack[:, 3].max(axis=0)])
+def _merge_totals(totals: Array, more: Array) -> Array:
+    totals[:2] += more[:2]
+    np.minimum(totals[2], more[2], out=totals[2])
+    np.maximum(totals[3], more[3], out=totals[3])
+    return totals
 
 
 @kernel
 def _add_responses(
-    cross: Array, totals: Array, block: Array, X: Array, origin: Array, Y: Array, span: Span
+    cross: Array, totals: Array, block: Array, X: Array, origin: Array, Y: Array, rows: Array
 ) -> None:
-    rows = np.empty(len(block), np.intp)
-    for start in range(0, len(X), len(block)):
-        height = min(len(block), len(X) - start)
-        for i in range(height):
-            rows[i] = start + i
-        for first in range(span[0], span[1], STRIP):
-            last = min(span[1], first + STRIP)
-            _centre(
-                block, np.intp(0), X, rows[:height], (first, last), origin, totals[first // STRIP]
-            )
+    for start in range(0, len(rows), len(block)):
+        some = rows[start : start + len(block)]
+        for first in range(0, X.shape[1], STRIP):
+            last = min(X.shape[1], first + STRIP)
+            _centre(block, np.intp(0), X, some, (first, last), origin, totals[first // STRIP])
             for c in range(Y.shape[1]):
                 for j in range(first, last, LANES):
                     sums = load(cross, c, j, last - j)
-                    for i in range(height):
+                    for i in range(len(some)):
                         sums = sums + repeat(Y[start + i, c]) * load(block, i, j - first, LANES)
                     store(cross, c, j, last - j, sums)
 
 
 def response_products(X: Array, origin: Array, Y: Array) -> tuple[Array, Array]:
     """Y'D for D = X - origin, and four rows of totals for D's columns."""
-    (n, p), X = X.shape, read_only(X)
-    n_strips = -(-p // STRIP)
-    cross, totals = np.zeros((Y.shape[1], p)), np.tile(_empty_totals(STRIP), (n_strips, 1, 1))
+    X, p, width = read_only(X), len(origin), min(len(origin), STRIP)
+    height = 2 * LANES if X.flags.c_contiguous else DEPTH
 
-    def run(part: slice) -> None:
-        span = part.start * STRIP, min(p, part.stop * STRIP)
-        _add_responses(cross, totals, _padded(2 * LANES, STRIP), X, origin[None], Y, span)
+    def run(part: slice) -> tuple[Array, Array]:
+        cross = np.zeros((Y.shape[1], p))
+        totals = np.tile(_empty_totals(width), (-(-p // STRIP), 1, 1))
+        block, rows = _padded(height, width), np.arange(part.start, part.stop)
+        _add_responses(cross, totals, block, X, origin[None], Y[part], rows)
+        return cross, totals.swapaxes(0, 1).reshape(4, -1)[:, :p]
 
-    map_threads(run, row_parts(n_strips, n * STRIP, 4))
-    return cross, np.hstack(tuple(totals))[:, :p]
+    crosses, tallies = zip(*map_threads(run, long_parts(X, Y.shape[1])), strict=True)
+    return reduce(operator.iadd, crosses), reduce(_merge_totals, tallies)
+
+
+@strict_helper
+def _add_residuals(
+    outputs: tuple[Array, Array],
+    X: Array,
+    rows: Array,
+    columns: Span,
+    mean: Array,
+    scores: Array,
+    backward: Array,
+) -> None:
+    """Four rows stay in registers while every component is taken off them."""
+    (distances, residuals), (first, last), end = outputs, columns, len(rows) - 1
+    for a in range(0, len(rows), 4):
+        b, c, d = min(a + 1, end), min(a + 2, end), min(a + 3, end)
+        qa = qb = qc = qd = repeat(0)
+        for j in range(first, last, LANES):
+            count = last - j
+            centre = load(mean, 0, j, count)
+            ea, eb = load(X, rows[a], j, count) - centre, load(X, rows[b], j, count) - centre
+            ec, ed = load(X, rows[c], j, count) - centre, load(X, rows[d], j, count) - centre
+            for component in range(len(backward)):
+                axis = load(backward, component, j, LANES)
+                ea = ea + repeat(scores[a, component]) * axis
+                eb = eb + repeat(scores[b, component]) * axis
+                ec = ec + repeat(scores[c, component]) * axis
+                ed = ed + repeat(scores[d, component]) * axis
+            qa, qb, qc, qd = qa + ea * ea, qb + eb * eb, qc + ec * ec, qd + ed * ed
+            if len(residuals):
+                for i, cells in (a, ea), (b, eb), (c, ec), (d, ed):
+                    store(residuals, i, j, count, cells)
+        # At the end the four may be one row, which must be counted once.
+        sums = distances[a] + total(qa), distances[b] + total(qb), distances[c] + total(qc)
+        distances[d] += total(qd)
+        distances[a], distances[b], distances[c] = sums
 
 
 @kernel
@@ -240,41 +279,32 @@ def _project(
     forward: Array,
     backward: Array,
 ) -> None:
-    """`backward` holds a matrix for each strip: minus the reconstruction of its columns."""
+    """`backward` is minus the reconstruction. If `forward` is empty, the scores are given."""
     (scores, distances, residuals), (block, block_scores, lines) = outputs, scratch
-    p, k, height = X.shape[1], scores.shape[1], len(block)
+    p, k = X.shape[1], scores.shape[1]
     zero, no_totals, whole = np.intp(0), mean[:0], p < 0
-    for start in range(0, len(rows), height):
-        some, following = rows[start : start + height], rows[start + height : start + 2 * height]
-        for i in range(len(some)):
-            for a in range(0, k, LANES):
-                store(block_scores, i, a, LANES, repeat(0))
-        for first in range(0, p, STRIP):
-            last = min(p, first + STRIP)
-            _centre(block, zero, X, some, (first, last), mean, no_totals)
-            if last < p:
-                listed = _list_lines(lines, zero, X, some, (last, last + STRIP))
-            else:
-                listed = _list_lines(lines, zero, X, following, (zero, zero + STRIP))
-            shape = len(some), last - first, k
-            _add_product(block_scores, block, forward[first:], shape, whole, lines[:listed])
-        for i in range(len(some) if len(scores) else 0):
-            for a in range(0, k, LANES):
-                store(scores, start + i, a, k - a, load(block_scores, i, a, LANES))
-        for first in range(0, p if len(distances) else 0, STRIP):
-            last = min(p, first + STRIP)
-            if p > STRIP:
-                _centre(block, zero, X, some, (first, last), mean, no_totals)
-            shape = len(some), k, last - first
-            _add_product(block, block_scores, backward[first // STRIP], shape, whole, lines[:0])
+    for start in range(0, len(rows), DEPTH):
+        some, following = rows[start : start + DEPTH], rows[start + DEPTH : start + 2 * DEPTH]
+        known = block_scores if len(forward) else scores[start:]
+        if len(forward):
             for i in range(len(some)):
-                squares = repeat(0)
-                for j in range(first, last, LANES):
-                    cells = load(block, i, j - first, LANES)
-                    squares = squares + cells * cells
-                    if len(residuals):
-                        store(residuals, start + i, j, last - j, cells)
-                distances[start + i] += total(squares)
+                for a in range(0, k, LANES):
+                    store(block_scores, i, a, LANES, repeat(0))
+            for first in range(0, p, STRIP):
+                last = min(p, first + STRIP)
+                _centre(block, zero, X, some, (first, last), mean, no_totals)
+                if last < p:
+                    listed = _list_lines(lines, zero, X, some, (last, last + STRIP))
+                else:
+                    listed = _list_lines(lines, zero, X, following, (zero, zero + STRIP))
+                shape = len(some), last - first, k
+                _add_product(block_scores, block, forward[first:], shape, whole, lines[:listed])
+            for i in range(len(some) if len(scores) else 0):
+                for a in range(0, k, LANES):
+                    store(scores, start + i, a, k - a, load(block_scores, i, a, LANES))
+        left = distances[start:], residuals[start:]
+        for first in range(0, p if len(distances) else 0, RUN):
+            _add_residuals(left, X, some, (first, min(p, first + RUN)), mean, known, backward)
 
 
 def project(
@@ -282,30 +312,28 @@ def project(
     X: Array,
     index: Array | None,
     mean: Array,
-    projection: Array,
+    projection: Array | None,
     reconstruction: Array | None,
 ) -> None:
-    """Fill those of scores, squared distances (zero at first) and residuals that have rows."""
-    X, (p, k), origin = read_only(X), projection.shape, np.array(mean[None])
-    width, forward = min(p, STRIP), _padded(p, k)
-    forward[:p, :k] = projection
-    n_strips = 0 if reconstruction is None else -(-p // STRIP)
-    backward = _padded(n_strips * k, width)
-    backward = backward[: n_strips * k].reshape(n_strips, k, backward.shape[1])
-    for strip, matrix in enumerate(backward):
-        assert reconstruction is not None
-        part = reconstruction[:, strip * STRIP : (strip + 1) * STRIP]
-        np.negative(part, out=matrix[:, : part.shape[1]])
-    height = (
-        DEPTH if X.flags.f_contiguous else min(DEPTH, max(32 if p <= STRIP else 64, 2**11 // width))
-    )
+    """Fill those of scores, squared distances (zero at first) and residuals that have rows.
+
+    Without a projection, the scores are filled already.
+    """
+    X, p, k, origin = read_only(X), len(mean), outputs[0].shape[1], np.array(mean[None])
+    width, forward, backward = min(p, STRIP), np.empty((0, 0)), np.empty((0, 0))
+    if projection is not None:
+        forward = _padded(p, k)
+        forward[:p, :k] = projection
+    if reconstruction is not None:
+        backward = _padded(k, p)[:k]
+        np.negative(reconstruction, out=backward[:, :p])
 
     def run(part: slice) -> None:
         rows = np.arange(part.start, part.stop) if index is None else index[part]
-        lines = np.empty(height * (width // LANES + 2), np.intp)
-        scratch = _padded(height, width), _padded(height, k), lines
+        lines = np.empty(DEPTH * (width // LANES + 2), np.intp)
+        scratch = _padded(DEPTH, width), _padded(DEPTH, k), lines
         own = outputs[0][part], outputs[1][part], outputs[2][part]
         _project(own, scratch, X, rows, origin, forward, backward)
 
     n = len(X if index is None else index)
-    map_threads(run, row_parts(n, p, min(TASKS, max(2, n // height))))
+    map_threads(run, row_parts(n, p, min(TASKS, max(2, n // DEPTH))))

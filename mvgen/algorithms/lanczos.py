@@ -3,7 +3,7 @@
 import numpy as np
 
 from mvgen.algorithms.checks import Array
-from mvgen.algorithms.rows import Rows
+from mvgen.algorithms.threads import map_threads, row_parts
 
 WIDTH = 8  # vectors in a block: they cost one reading of the matrix, as a single vector does
 TOLERANCE = 2e-15
@@ -13,12 +13,12 @@ def leading_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:
     """Falling eigenvalues and their vectors by block Lanczos; None if it cannot vouch for them."""
     order = len(matrix)
     room = 2 * order // (3 * WIDTH) * WIDTH
-    basis, reduced, origin = np.empty((room, order)), np.zeros((room, room)), np.zeros(order)
+    basis, reduced = np.empty((room, order)), np.zeros((room, room))
     block = _orthonormal(np.random.default_rng(0).standard_normal((WIDTH, order)))
-    next_test = count + 3 * WIDTH
+    next_test, last_size, last_excess = count + 3.0 * WIDTH, 0, 0.0
     for size in range(WIDTH, room + 1, WIDTH):
         basis[size - WIDTH : size] = block
-        known, image = basis[:size], Rows(matrix).project(origin, block.T).scores.T
+        known, image = basis[:size], _times(block, matrix)
         recent = slice(max(0, size - 2 * WIDTH), size)
         reduced[size - WIDTH : size, recent] = overlap = image @ known[recent].T
         image = image - overlap @ known[recent]
@@ -28,14 +28,23 @@ def leading_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:
             misfit = np.linalg.norm(vectors[-WIDTH:].T @ image, axis=1).max()
             if misfit <= TOLERANCE * values[0]:
                 return None if _may_repeat_further(values) else (values, known.T @ vectors)
-            next_test = int(1.3 * size)
+            # A test is dear. Convergence only quickens, so its last pace bounds what is left.
+            excess = np.log(misfit / (TOLERANCE * values[0]))
+            pace = max(last_excess - excess, 1e-9) / (size - last_size)
+            next_test, last_size, last_excess = size + min(size / 2, excess / pace), size, excess
         block = _orthonormal(image)
         for _ in range(3):  # rounding makes a block drift back towards the axes already found
-            drift = block @ known.T
-            block = _orthonormal(block - drift @ known)
+            drift = _times(block, known.T)
+            block = _orthonormal(block - _times(drift, known))
             if np.abs(drift).max() < 1e-3:
                 break
     return None
+
+
+def _times(block: Array, matrix: Array) -> Array:
+    """`block @ matrix` on our threads, since those of BLAS are held back."""
+    parts = row_parts(matrix.shape[1], len(matrix), 4)
+    return np.hstack(map_threads(lambda part: block @ matrix[:, part], parts))
 
 
 def _may_repeat_further(values: Array) -> bool:

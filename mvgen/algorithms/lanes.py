@@ -8,9 +8,10 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 8
@@ -179,7 +180,8 @@ def _tile(height: int, vectors: int) -> Any:
     return add
 
 
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]  # of what Numba compiles for
 # Only AVX-512 has registers for sixteen sums of eight lanes.
-TILE_HEIGHT, TILE_VECTORS = (8, 2) if binding.get_host_cpu_features().get("avx512f") else (4, 1)
+TILE_HEIGHT, TILE_VECTORS = (8, 2) if "+avx512f" in _FEATURES else (4, 1)
 add_tile = _tile(TILE_HEIGHT, TILE_VECTORS)
 add_narrow_tile = _tile(TILE_HEIGHT, 1)

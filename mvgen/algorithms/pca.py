@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import (
     Array,
     Names,
@@ -17,8 +18,9 @@ from mvgen.algorithms.checks import (
 from mvgen.algorithms.components import Components, Method, fit_components
 from mvgen.algorithms.iteration import Iteration
 from mvgen.algorithms.results import Result
-from mvgen.algorithms.rows import BLOCK_CELLS, Rows
+from mvgen.algorithms.rows import Rows
 from mvgen.algorithms.spectrum import Keep, signs_of
+from mvgen.algorithms.threads import map_threads, split_evenly
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -125,25 +127,21 @@ def _given(method: Method, fit: Components) -> Any:
 def _scores(X: Array, fit: Components, k: int, known: Array | None) -> tuple[Array, Array, Array]:
     """k scores of each row, and its T² within them and beyond them."""
     n, width = len(X), len(fit.latent)
-    precision = np.zeros(width)
+    precision = np.zeros((2, width))
     if fit.dof > 1:
-        precision[: fit.rank] = 1 / fit.latent[: fit.rank]
-    if known is None and (k == width and X.dtype == np.float64):
-        known = Rows(X).project(fit.mean, fit.projection).scores
-    in_place = known is not None and known.shape[1] == k and X.dtype == known.dtype
-    score = known if in_place and known is not None else np.zeros((n, k), X.dtype)
-    reduced, discarded = np.empty(n), np.empty(n)
-    step, projection = max(1024, 8 * BLOCK_CELLS // width), fit.projection
-    for part in (slice(start, start + step) for start in range(0, n, step)):
+        precision[:, : fit.rank] = 1 / fit.latent[: fit.rank]
+    precision[0, k:] = precision[1, :k] = 0
+    score, t2, projection = np.zeros((n, k), X.dtype), np.empty((2, n)), fit.projection
+
+    def fill(part: slice) -> None:
         block = Rows(X[part]).project(fit.mean, projection).scores if known is None else known[part]
-        for total, columns in ((reduced, slice(k)), (discarded, slice(k, None))):
-            some = block[:, columns]
-            total[part] = np.einsum("ij,ij,j->i", some, some, precision[columns])
-        if not in_place:
-            score[part, :width] = block[:, :k]
-    dropped = np.isnan(reduced)
-    score[dropped], discarded[dropped] = np.nan, np.nan
-    return score, reduced, discarded
+        score[part, :width] = block[:, :k]
+        t2[:, part] = precision @ np.square(block).T
+
+    with serial_blas(Rows(X).large):
+        map_threads(fill, split_evenly(n, min(n // 512, X.size // 2**17)))
+    score[np.isnan(t2[0])] = np.nan
+    return score, t2[0], t2[1]
 
 
 def _completed(fit: Components) -> Components:

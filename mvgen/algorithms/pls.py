@@ -1,6 +1,6 @@
 """Partial least squares regression, with MATLAB's options and results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -95,14 +95,15 @@ def plsregress(
         xl, yl, xs, ys, beta, pctvar, errors, stats = _outputs(rows, fit, mse, intercept)
         vip = fit.vip.astype(X.dtype)
     origin = bool(intercept), bool(repeats), y_is_vector, names, response_names
-    return PLSResult(xl, yl, xs, ys, beta, pctvar, errors, stats, vip, fit, *origin)
+    model = replace(fit, scores=None)
+    return PLSResult(xl, yl, xs, ys, beta, pctvar, errors, stats, vip, model, *origin)
 
 
 def _outputs(rows: Rows, fit: Regression, mse: Array | None, intercept: bool) -> tuple[Any, ...]:
     """The eight outputs, in the type of X."""
     assert rows.Y is not None
     xs, distances, xresiduals = rows.project(
-        fit.x_mean, fit.weights.T, fit.x_loadings, residuals=True
+        fit.x_mean, fit.weights.T, fit.x_loadings, residuals=True, known=fit.scores
     )
     centred = rows.Y - fit.y_mean
     yresiduals = centred - xs @ fit.y_loadings

@@ -1,7 +1,6 @@
 """Fitting PLS, for the function `plsregress` and the steps alike."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from mvgen.algorithms.checks import Array, Names, require_finite, too_large, war
 from mvgen.algorithms.jit import kernel
 from mvgen.algorithms.moments import Moments
 from mvgen.algorithms.rows import Rows, Source, accurate_root
-from mvgen.algorithms.simpls import NO_MATRIX, NO_VECTOR, Scatter, simpls
+from mvgen.algorithms.simpls import NO_MATRIX, NO_VECTOR, Multiply, Scatter, simpls
 from mvgen.errors import InputError
 
 GRAM_NOISE = 1e-7  # scores this small a share of their columns' squares still have nine digits
@@ -20,7 +19,7 @@ DATA_NOISE = 1e-26
 
 @dataclass(frozen=True)
 class Regression:
-    """A PLS model, with nothing in it about any single row. Matrices have a row per component."""
+    """A PLS model. Matrices have a row per component."""
 
     x_mean: Array
     y_mean: Array
@@ -35,6 +34,8 @@ class Regression:
     score_variance: Array
     extent: Array | None
     """The mean, least and greatest value of each column of X, if they came free."""
+    scores: Array | None = None
+    """Those of the training rows, a column for each component, if they came free."""
 
     @property
     def slopes(self) -> Array:
@@ -55,7 +56,8 @@ class Regression:
     def cut(self, k: int) -> "Regression":
         names = ("weights", "x_loadings", "y_loadings", "score_variance")
         first = {name: getattr(self, name)[:k].copy() for name in names}
-        return replace(self, rank=min(self.rank, k), **first)
+        scores = None if self.scores is None else self.scores[:, :k].copy()
+        return replace(self, rank=min(self.rank, k), scores=scores, **first)
 
     def warn_if_short(self) -> None:
         if self.rank < len(self.weights):
@@ -78,7 +80,7 @@ class _Columns:
     bounds: Array | None = None
 
     def fit(
-        self, cross: Array, scatter: Scatter | Callable[[Array], Array], k: int, gram: bool = False
+        self, cross: Array, scatter: Scatter | Multiply, k: int, gram: bool = False
     ) -> Regression:
         n, p = self.n, self.p
         x_mean, y_mean, squares = self.centre[:p], self.centre[p:], self.squares[:p]
@@ -117,11 +119,10 @@ def fit_regression(rows: Rows, k: int, intercept: bool, names: Names = None) -> 
     """By whichever route suits the shape. `rows.Y` is finite float64."""
     assert rows.Y is not None
     n, p = len(rows), rows.X.shape[1]
-    streams = rows.index is None and rows.X.flags.c_contiguous
     with np.errstate(all="ignore"), serial_blas(rows.large):
         if not rows.large:
             fit = _fit_copy(rows, k, intercept)
-        elif n > p and (p <= 35 * k + 10 * rows.Y.shape[1] + 50 or not streams):
+        elif n > p and not _streams(rows, k):
             moments = rows.moments()
             fit = (
                 fit_moments(moments, rows, p, k, intercept, rows.precision)
@@ -134,6 +135,13 @@ def fit_regression(rows: Rows, k: int, intercept: bool, names: Names = None) -> 
         require_finite(rows.X, "X", names)
         raise too_large("X or Y")
     return fit
+
+
+def _streams(rows: Rows, k: int) -> bool:
+    """Whether reading tall rows for each component is possible in place, and beats X'X."""
+    assert rows.Y is not None
+    readings = (k if rows.X.flags.c_contiguous else 2 * k) + rows.Y.shape[1] / 3
+    return rows.index is None and rows.X.flags.forc and rows.X.shape[1] > 30 * readings - 15
 
 
 def fit_moments(
@@ -191,11 +199,11 @@ def centre_columns(X: Array, wanted: bool, mean: Array, squares: Array) -> None:
 
 
 def _fit_streaming(rows: Rows, k: int, intercept: bool) -> Regression | None:
-    """One reading of X for each component, which beats X'X when the columns are many."""
+    """A reading of X for each component, which beats X'X when the columns are many."""
     from mvgen.algorithms.kernels import response_products
-    from mvgen.algorithms.streaming import scatter_multiplier
+    from mvgen.algorithms.streaming import Multiplier, in_reading_order
 
-    X, Y, (n, p) = np.ascontiguousarray(rows.X), np.array(rows.Y, order="C"), rows.X.shape
+    X, Y, (n, p) = in_reading_order(rows.X, k), np.array(rows.Y, order="C"), rows.X.shape
     mean, squares = np.zeros((2, p + Y.shape[1]))
     centre_columns(Y, intercept, mean[p:], squares[p:])
     origin = Rows(X).origin()
@@ -209,4 +217,5 @@ def _fit_streaming(rows: Rows, k: int, intercept: bool) -> Regression | None:
         return None
     centre = mean if intercept else np.zeros_like(mean)
     columns = _Columns(n, p, mean, centre, squares, rows.precision, origin + totals[2:])
-    return columns.fit(cross, scatter_multiplier(X, centre[:p]), k)
+    fit = columns.fit(cross, multiplier := Multiplier(X, centre[:p], k), k)
+    return replace(fit, scores=multiplier.scores(fit.weights))

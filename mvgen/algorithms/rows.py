@@ -107,8 +107,9 @@ class Rows:
         reconstruction: Array | None = None,
         scores: bool = True,
         residuals: bool = False,
+        known: Array | None = None,
     ) -> Projection:
-        """`(X - mean) @ projection`, and with a reconstruction, what that leaves unexplained."""
+        """`(X - mean) @ projection`, unless that is known, and what a reconstruction leaves."""
         n, (p, k) = len(self), projection.shape
         if not (self.large and k):
             centred = (self.X if self.index is None else self.X[self.index]) - mean
@@ -120,11 +121,13 @@ class Rows:
         from mvgen.algorithms.kernels import project
 
         result = Projection(
-            np.empty((n * scores, k)),
+            np.empty((n * scores, k)) if known is None else known,
             np.zeros(0 if reconstruction is None else n),
             np.empty((n * residuals, p), self.X.dtype),
         )
-        project(result, self.X, self.index, mean, projection, reconstruction)
+        project(
+            result, self.X, self.index, mean, projection if known is None else None, reconstruction
+        )
         return result
 
 

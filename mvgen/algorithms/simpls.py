@@ -10,6 +10,7 @@ import numpy as np
 
 from mvgen.algorithms.checks import Array
 from mvgen.algorithms.jit import helper, kernel
+from mvgen.algorithms.spectrum import signs_of
 
 SPENT = 1e-28  # of the first squared covariance: what is left is rounding
 WEIGHTS, LOADINGS, BASIS = range(3)
@@ -19,16 +20,24 @@ NO_MATRIX, NO_VECTOR = np.empty((0, 0)), np.empty(0)
 
 Scatter = tuple[Array, Array, Array, float]
 """X'X as `matrix + diag(vector) + sign * rows' rows`. Any of the three may be empty."""
+Multiply = Callable[[Array, int], Array]
+"""X'X times a unit direction. The last one that is tried for a component is its own."""
 
 
 def simpls(
-    cross: Array, scatter: Scatter | Callable[[Array], Array], noise: Array, k: int
+    cross: Array, scatter: Scatter | Multiply, noise: Array, k: int
 ) -> tuple[Array, Array, Array, int]:
     """Weights, X loadings and Y loadings, with a row for each component; and how many are not zero.
 
     `cross` is Y'X. It stops at a direction r whose scores' squares sum to `noise @ r**2` or less.
     """
     (m, p), cross = cross.shape, np.array(cross, order="C")
+    if m > p:  # only p mixtures of the responses have any covariance with X
+        mixtures, cross = np.linalg.qr(cross)
+        weights, x_loadings, y_loadings, rank = simpls(cross, scatter, noise, k)
+        y_loadings = y_loadings @ mixtures.T
+        signs = signs_of(y_loadings.T)[:, None]
+        return weights * signs, x_loadings * signs, y_loadings * signs, rank
     factors, y_loadings, (direction, image) = (
         np.zeros((3, k, p)),
         np.zeros((k, m)),
@@ -39,7 +48,7 @@ def simpls(
     state = factors, y_loadings, cross, noise, direction, image, progress
     if callable(scatter):
         while _advance(*state, scratch):
-            image[:] = scatter(direction)
+            image[:] = scatter(direction, int(progress[RANK]))
     else:
         _run(*state, scratch, scatter)
     return factors[WEIGHTS], factors[LOADINGS], y_loadings, int(progress[RANK])
@@ -186,7 +195,8 @@ def _orthonormalise(vector: Array, basis: Array, count: int) -> float:
 def _scramble(vector: Array, seed: int) -> None:
     """A start that no structure in the data can cancel."""
     for j in range(len(vector)):
-        vector[j] = np.sin((seed + 0.6180339887498949) * (j + 1.0) * (j + 1.0))
+        turns = (seed + 1.0) * 0.6180339887498949 * (j + 1.0) * (j + 1.0)
+        vector[j] = turns - np.floor(turns) - 0.5
 
 
 @helper
@@ -223,10 +233,19 @@ def _dominant_mixture(cross: Array, scratch: Array) -> Array:
 
 @helper
 def _set_products(products: Array, rows: Array) -> None:
-    """`rows @ rows.T`, up to a factor."""
-    for i in range(len(rows)):
-        for j in range(i + 1):
-            products[i, j] = products[j, i] = _dot(rows[i], rows[j])
+    """`rows @ rows.T`, up to a factor. Four rows at a time share each reading of the others."""
+    end = len(rows) - 1
+    for a in range(0, len(rows), 4):
+        b, c, d = min(a + 1, end), min(a + 2, end), min(a + 3, end)
+        for i in range(d + 1):
+            ta = tb = tc = td = 0.0
+            for j in range(rows.shape[1]):
+                ta += rows[a, j] * rows[i, j]
+                tb += rows[b, j] * rows[i, j]
+                tc += rows[c, j] * rows[i, j]
+                td += rows[d, j] * rows[i, j]
+            for row, product in (a, ta), (b, tb), (c, tc), (d, td):
+                products[row, i] = products[i, row] = product
     _rescale(products)
 
 

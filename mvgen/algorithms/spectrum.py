@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import Array, too_large
 from mvgen.algorithms.lanczos import leading_eigenpairs
 from mvgen.algorithms.moments import Moments
@@ -12,6 +13,8 @@ from mvgen.algorithms.rows import Source, accurate_root, row_products
 from mvgen.algorithms.threads import split_evenly
 
 GRAM_REACH = 1e-6  # an eigenvalue this far below the first still has ten correct digits
+TRIDIAGONAL_ORDER = 150  # below this, all the vectors cost little more than a few
+SQUARE_ORDER = 200  # below this, trying cross-products first wastes little
 PARTIAL_ORDER = 600  # below this, all the eigenvalues cost little more than a few
 
 
@@ -24,6 +27,14 @@ class Keep:
 
     def is_few_of(self, order: int) -> bool:
         return order >= PARTIAL_ORDER and 20 * (self.count or order) <= order
+
+    def is_part_of(self, order: int) -> bool:
+        part = self.explained is not None or 4 * (self.count or order) <= order
+        return order >= TRIDIAGONAL_ORDER and part
+
+    def is_all_of_square(self, n: int, p: int) -> bool:
+        """The last components of a big, nearly square matrix are too faint for cross-products."""
+        return self == Keep() and max(SQUARE_ORDER, 0.8 * p) <= n <= 2 * p
 
     def among(self, squares: Array) -> int:
         if self.explained is None:
@@ -64,7 +75,9 @@ def tall_spectrum(
 
 
 def wide_spectrum(centred: Array, keep: Keep, dof: int) -> Spectrum:
-    """Through the n x n products of the rows."""
+    """Through the n x n products of the rows, where those are accurate enough."""
+    if keep.is_all_of_square(*centred.shape) and math.isfinite(np.vdot(centred, centred)):
+        return _svd_spectrum(centred, keep, dof)
     spectrum = eigen_spectrum(row_products(centred), keep, dof)
     if not _within_reach(spectrum, dof):
         return _svd_spectrum(centred, keep, dof)
@@ -84,8 +97,26 @@ def eigen_spectrum(gram: Array, keep: Keep, dof: int) -> Spectrum:
             for part in split_evenly(order, order // 64):
                 rest[part] -= (axes[part] * shares) @ axes.T
             return Spectrum(shares * total, axes, _power_traces(rest), total)
+    if total > 0 and keep.is_part_of(order):
+        with serial_blas(order < 2 * PARTIAL_ORDER):
+            return _tridiagonal_spectrum(gram, total, keep, dof)
     squares, axes = np.linalg.eigh(gram)
     return cut_spectrum(np.maximum(squares[::-1][:dof], 0), axes[:, ::-1], keep)
+
+
+def _tridiagonal_spectrum(gram: Array, total: float, keep: Keep, dof: int) -> Spectrum:
+    """Every eigenvalue, but only the vectors that are kept: they are most of the cost."""
+    from scipy.linalg import eigh_tridiagonal, lapack
+
+    order, room = len(gram), 128 * len(gram)
+    mirrors, diagonal, beside, factors, _ = lapack.dsytrd((gram / total).T, lower=1, lwork=room)
+    squares = total * eigh_tridiagonal(diagonal, beside, eigvals_only=True)[::-1][:dof].clip(0)
+    k = keep.among(squares)
+    which = "i" if 12 * k <= order else "a"  # finding many one by one is slower than all at once
+    axes = eigh_tridiagonal(diagonal, beside, select=which, select_range=(order - k, order - 1))[1]
+    axes = axes[:, ::-1][:, :k]
+    axes[1:] = lapack.dormqr("L", "N", mirrors[1:, :-1], factors, axes[1:], room)[0]
+    return cut_spectrum(squares, axes, keep)
 
 
 def _power_traces(matrix: Array) -> Array:
@@ -95,6 +126,8 @@ def _power_traces(matrix: Array) -> Array:
 
 
 def _svd_spectrum(matrix: Array, keep: Keep, dof: int) -> Spectrum:
+    if len(matrix) > 1.1 * matrix.shape[1]:  # spare it the left vectors of all those rows
+        matrix = np.asarray(np.linalg.qr(matrix, mode="r"))
     axes, values, _ = np.linalg.svd(matrix.T, full_matrices=False)
     return cut_spectrum(values[:dof] ** 2, axes, keep)
 

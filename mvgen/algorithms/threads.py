@@ -16,6 +16,9 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+TASKS = 16  # work is split by its shape alone, so that sums do not depend on the number of cores
+TASK_CELLS = 2**18
+
 
 def thread_count() -> int:
     """The cores that this process may use, capped by OMP_NUM_THREADS as BLAS's threads are."""
@@ -38,6 +41,8 @@ def map_threads(
 ) -> list[Result]:
     """`[work(item) for item in items]`, with each free thread taking the next item."""
     waiting = deque(enumerate(items))
+    if len(waiting) == 1:
+        return [work(waiting[0][1])]
     results: dict[int, Result] = {}
 
     def drain() -> None:
@@ -73,3 +78,9 @@ def split_evenly(length: int, parts: int) -> list[slice]:
     parts = max(1, min(parts, length))
     edges = [length * part // parts for part in range(parts + 1)]
     return [slice(start, stop) for start, stop in pairwise(edges)]
+
+
+def row_parts(n: int, width: int, most: int = TASKS) -> list[slice]:
+    """The rows of a matrix in an even number of parts that are worth a thread, or else in one."""
+    parts = min(most, n * width // TASK_CELLS)
+    return split_evenly(n, parts - parts % 2)

@@ -109,7 +109,9 @@ class PLS(Latent, LinearPredictor):
             data.summary = ColumnSummary(*fit.extent)
         with serial_blas(rows.large):
             self._adopt(fit, rows)
-        return rows.project(self.mean_, self.projection_).scores if data.output_wanted else None
+        if fit.scores is None and data.output_wanted:
+            return rows.project(self.mean_, self.projection_).scores
+        return fit.scores
 
     def learn_moments(self, moments: Moments, source: Source, precision: float = EPS) -> None:
         """`learn` from the merged summary of [X Y], whose rows need not be in memory.
@@ -145,7 +147,8 @@ class PLS(Latent, LinearPredictor):
         self.y_loadings_, self.pctvar_, self.vip_ = fit.y_loadings.T, fit.pctvar, fit.vip
 
         def q_moments(rows: Rows) -> Moments:
-            q = rows.project(fit.x_mean, fit.weights.T, fit.x_loadings, scores=False).distances
+            model = fit.x_mean, fit.weights.T, fit.x_loadings
+            q = rows.project(*model, scores=False, known=fit.scores).distances
             return moments_of(q[:, None] / total)
 
         self.q_shape_, total = None, fit.x_squares / fit.n_samples

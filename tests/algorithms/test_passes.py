@@ -37,6 +37,8 @@ def test_projections_of_awkward_shapes(n, p, k):
     assert_close(scores, (X - mean) @ W, 1e-13)
     assert_close(residuals, X - mean - scores @ P, 1e-13)
     assert_close(distances, np.sum(residuals**2, axis=1), 1e-13)
+    given = Rows(X).project(mean, W, P, residuals=True, known=2 * scores)
+    assert_close(given.residuals, X - mean - 2 * scores @ P, 1e-13)
 
 
 def test_merging_loses_nothing_to_an_offset():

@@ -182,3 +182,40 @@ def test_mahal_agrees_with_scipy_whatever_the_units():
         mvgen.mahal(Y, SMALL[:, [0, 1, 2, 2]])
     with pytest.raises(InputError, match="column 'c' of X is constant, so its covariance"):
         mvgen.mahal(Y, named(1.0))
+
+
+@pytest.mark.parametrize("keep", [{"n_components": 3}, {"n_components": 40}, {"explained": 99}, {}])
+@pytest.mark.parametrize("shape", [(900, 170), (170, 900), (260, 210), (210, 210)], ids=str)
+@pytest.mark.parametrize("unit", [1e-140, 1e140])
+def test_middling_orders_give_the_svd_and_every_variance(shape, keep, unit):
+    X = graded(*shape)
+    _, values, axes = np.linalg.svd(centred(X), full_matrices=False)
+    step = mvgen.PCA(**keep).fit(X * unit)
+    variances = values[: len(X) - 1] ** 2 / (len(X) - 1)
+    assert_close(step.latent_ / unit**2, variances, 1e-13)
+    cosines = np.abs(axes[: step.n_components_] @ step.coeff_)
+    assert_close(cosines, np.eye(step.n_components_), 1e-9)
+
+
+@pytest.mark.parametrize("k", [12, 40])
+def test_equal_variances_still_give_orthonormal_axes(k):
+    rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((180, 180)))[0]
+    for axes in np.eye(180), rotation:
+        step = mvgen.PCA(k).fit(np.vstack([axes, -axes]))
+        assert_close(step.coeff_.T @ step.coeff_, np.eye(k), 1e-13)
+        assert_close(step.latent_, np.full(180, 2 / 359), 1e-13)
+
+
+def test_overflow_in_a_square_matrix_is_named():
+    with pytest.raises(InputError, match="overflow"):
+        mvgen.pca(np.eye(200) * 1e154)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("variable_weights", [None, "variance"])
+def test_options_on_a_nearly_square_matrix(variable_weights, weighted):
+    X, weights = graded(260, 210), 1 + weighted * np.linspace(0, 1, 260)
+    options = {"weights": weights if weighted else None, "variable_weights": variable_weights}
+    whole, most = mvgen.PCA(**options).fit(X), mvgen.PCA(209, **options).fit(X)
+    assert_close(whole.latent_, most.latent_, 1e-13)
+    assert_close(whole.coeff_[:, :5], most.coeff_[:, :5], 1e-9)

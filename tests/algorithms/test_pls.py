@@ -51,18 +51,45 @@ def test_without_an_intercept_nothing_is_centred(shape):
     assert_close(mvgen.plsregress(X, Y, 4, intercept=False).beta, W @ Q.T, 1e-9)
 
 
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("n", [200, 30_000])
-def test_all_components_of_ill_conditioned_data_give_least_squares(n):
-    X = graded(n, 10, 7)
-    y = responses(X, 1)
-    expected = np.linalg.lstsq(centred(X), centred(y))[0]
-    assert_close(mvgen.plsregress(X, y).beta[1:], expected, 1e-7)
+def test_all_components_of_ill_conditioned_data_give_least_squares(n, seed):
+    """Over seven decades SIMPLS leaves the slopes only six digits, so the fit is compared there."""
+    for decades in 5, 7:
+        X = graded(n, 10, decades, seed)
+        y = responses(X, 1)
+        slopes, expected = (
+            mvgen.plsregress(X, y).beta[1:],
+            np.linalg.lstsq(centred(X), centred(y))[0],
+        )
+        assert_close(centred(X) @ slopes, centred(X) @ expected, 1e-7)
+        if decades == 5:
+            assert_close(slopes, expected, 1e-7)
 
 
 def test_more_responses_than_columns():
     Y = responses(X, 15)
-    W, _, Q = simpls(centred(X), centred(Y), 4)
-    assert_close(mvgen.plsregress(X, Y, 4).beta[1:], W @ Q.T, 1e-10)
+    (W, P, Q), result = simpls(centred(X), centred(Y), 4), mvgen.plsregress(X, Y, 4)
+    for ours, known in (result.stats.w, W), (result.xl, P), (result.yl, Q):
+        assert_close(ours, known, 1e-10)
+
+
+@pytest.mark.filterwarnings("ignore:X has rank")
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    ("n", "p", "rank", "k"),
+    [(4_001, 301, 301, 3), (37, 30_001, 37, 3), (99, 6_001, 99, 60), (99, 6_001, 4, 6)],
+)
+def test_scores_and_q_gathered_during_the_fit_are_those_of_the_model(n, p, rank, k, order):
+    random = np.random.default_rng(0)
+    X = np.asarray(random.standard_normal((n, rank)) @ random.random((rank, p)) + 9, order=order)
+    step = mvgen.PLS(k)
+    scores = step.fit_transform(X, X[:, 0] + X[:, 1] ** 2)
+    assert_close(scores, centred(X) @ step.projection_, 1e-11)
+    assert_close(scores.T @ scores, np.diag(np.arange(k) < rank), 1e-10)
+    if k < rank:
+        q = step.diagnose(X).q
+        assert step.q_shape_[:2] == pytest.approx([q.mean(), q.var(ddof=1) / 2 / q.mean() ** 2])
 
 
 def test_one_response_agrees_with_scikit_learn_and_the_definition_of_vip():
