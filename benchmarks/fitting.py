@@ -36,35 +36,54 @@ class Case(NamedTuple):
     target: float | None
 
 
-def low_rank(n: int, p: int, m: int = 1, form: str = "") -> tuple[np.ndarray, np.ndarray]:
+def low_rank(
+    n: int, p: int, m: int = 1, form: str = "", noise: float = 0.1
+) -> tuple[Any, np.ndarray]:
     """X of rank 10 at most, plus noise and an offset; and m responses that depend on it."""
     random = np.random.default_rng(0)
     scores = random.standard_normal((n, min(10, p)))
     X = scores @ random.standard_normal((min(10, p), p)) + 5
-    X += 0.35 * random.random((n, p))
+    X += 3.5 * noise * random.random((n, p))
     Y = scores @ random.standard_normal((min(10, p), m)) + 0.1 * random.standard_normal((n, m))
+    if form == "DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(X, columns=[f"x{j}" for j in range(p)]).copy(), Y
     dtype = np.float32 if form == "float32" else np.float64
     return np.asarray(X, dtype, "F" if form == "Fortran order" else "C"), Y.astype(dtype)
 
 
-def pca(n: int, p: int, k: int | None = 10, form: str = "") -> Contest:
+def pca(n: int, p: int, k: int | None = 10, form: str = "", function: bool = False) -> Contest:
     def peer() -> object:
         from sklearn.decomposition import PCA
 
         return PCA(k).fit_transform(X)
 
+    def ours() -> object:
+        return mvgen.pca(X, num_components=k) if function else mvgen.PCA(k).fit_transform(X)
+
     X, _ = low_rank(n, p, form=form)
-    return Contest(lambda: mvgen.PCA(k).fit_transform(X), {"scikit-learn": peer})
+    return Contest(ours, {"scikit-learn": peer})
 
 
-def pls(n: int, p: int, k: int, m: int = 1, form: str = "") -> Contest:
-    def peer() -> object:
+def pls(n: int, p: int, k: int, m: int = 1, form: str = "", function: bool = False) -> Contest:
+    def peer(algorithm: int) -> object:
         from ikpls.numpy import PLS
 
-        return PLS(2 if n > p else 1, scale_X=False, scale_Y=False, dtype=X.dtype.type).fit(X, Y, k)
+        fit = PLS(algorithm, scale_X=False, scale_Y=False, dtype=Y.dtype.type)
+        fit.fit(X, Y, k)
+        if not function:
+            return fit
+        centred = np.asarray(X) - fit.X_mean  # the largest of plsregress's outputs
+        centred -= (centred @ fit.R) @ fit.P.T
+        return centred
+
+    def ours() -> object:
+        return mvgen.plsregress(X, Y, k) if function else mvgen.PLS(k).fit(X, Y)
 
     X, Y = low_rank(n, p, m, form)
-    return Contest(lambda: mvgen.PLS(k).fit(X, Y), {"ikpls": peer})
+    algorithms = [1] if p > n else [2] if p < 10 * k else [1, 2]  # those that may be the faster
+    return Contest(ours, {f"ikpls #{number}": partial(peer, number) for number in algorithms})
 
 
 def cv(n: int, p: int, k: int, folds: int, m: int = 1) -> Contest:
@@ -84,10 +103,13 @@ def cv(n: int, p: int, k: int, folds: int, m: int = 1) -> Contest:
     return Contest(lambda: mvgen.plsregress(X, Y, k, cv=folds), peers)
 
 
-def ppca(n: int, p: int, k: int) -> Contest:
+def ppca(n: int, p: int, k: int, noise: float = 0.1) -> Contest:
+    """pyppca stops on a relative change of its cost, so its time varies 25-fold with the noise."""
+
     def pyppca() -> object:
         from pyppca import ppca
 
+        np.random.seed(0)  # its start decides its number of steps too
         return ppca(X.copy(), k, False)
 
     def ppca_rs() -> object:
@@ -95,7 +117,7 @@ def ppca(n: int, p: int, k: int) -> Contest:
 
         return PPCATrainer(Dataset(X)).train(state_size=k, n_iters=10, quiet=True)
 
-    X, _ = low_rank(n, p)
+    X, _ = low_rank(n, p, noise=noise)
     X[np.random.default_rng(1).random(X.shape) < 0.2] = np.nan
     peers = {"pyppca (approximate)": pyppca, "ppca-rs (10 steps, unconverged)": ppca_rs}
     return Contest(lambda: mvgen.ppca(X, k), peers)
@@ -118,6 +140,7 @@ def case(
 ) -> Case:
     name = "Tree" if kind is tree else kind.__name__.upper()
     words = {"k": "k={}", "m": "{} responses", "folds": "{:,} folds", "form": "{}"}
+    words |= {"noise": "noise {}", "function": "as a function"}
     details = "".join(f", {words[key].format(v or 'all')}" for key, v in options.items())
     return Case(f"{name} {n:,} x {p:,}{details}", partial(kind, n, p, **options), target)
 
@@ -138,7 +161,7 @@ HEADLINE = [
     case(2, cv, 100_000, 200, k=20, folds=10),
     case(10, cv, 2_000, 500, k=20, folds=2_000),
     case(5, cv, 500, 5_000, k=20, folds=10),
-    case(10, ppca, 20_000, 100, k=10),
+    *(case(10, ppca, 20_000, 100, k=10, noise=noise) for noise in (0.1, 0.3, 1.0)),
     case(4, tree, 4_000, 6),
     case(4, tree, 200_000, 10),
 ]
@@ -153,6 +176,20 @@ MORE = [
         for form in ("float32", "Fortran order")
     ),
     case(None, pca, 5_000, 2_000, k=25),
+    *(case(None, pca, n, p, k=None) for n, p in [(20_000, 100), (2_000, 1_000), (600, 900)]),
+    case(None, pca, 550, 550, k=2),
+    *(case(None, pls, n, p, k=1) for n, p in [(10, 3), (1_000, 100), (30_000, 100)]),
+    *(
+        case(None, kind, n, p, k=3, form="DataFrame")
+        for kind in (pca, pls)
+        for n, p in [(60, 401), (5_000, 1_000)]
+    ),
+    *(
+        case(None, kind, n, p, k=k, function=True)
+        for kind, k in [(pca, None), (pls, 3)]
+        for n, p in [(13, 4), (60, 401), (3_000, 50), (200_000, 20), (300, 5_000)]
+    ),
+    case(None, pls, 5_000, 30, m=500, k=10),
     case(None, pls, 80, 700, m=4, k=15),
     case(None, pls, 2_000, 300, m=100, k=20),
     case(None, cv, 200, 100, k=15, folds=5),
