@@ -58,6 +58,8 @@ class Counts(Scaling):
             return wanted
         shift = min(bits_to_spare(factor, 2**30), bits_to_spare(addend, 2**61), 62)
         label = self.node.label
+        if shift < 0:
+            raise OverflowError(label)
         sources = [self.node, constant(f"{label}_factor", factor * 2.0**shift, np.int32)]
         if addend.any():
             sources.append(constant(f"{label}_addend", addend * 2.0**shift, np.int64))

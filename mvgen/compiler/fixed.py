@@ -32,6 +32,7 @@ from mvgen.compiler.operations import (
     IntegerRowScale,
     Linear,
     Normalised,
+    Rails,
     Rescale,
     RowScale,
     SumSquares,
@@ -82,6 +83,8 @@ class _Quantiser:
         rows = np.clip(np.rint(scaling.to_counts(program.input.probes)), -32768, 32767)
         node = Input((), "x", rows.astype(np.int16), scaling.to_counts(program.input.typical))
         self.input = Counts(scaling.scale, scaling.offset, node)
+        # A clipped fault can look like a normal row, so diagnostics must not pass over it.
+        self.clipped = Rails((self.counts(program.selection, True).node,), "clipped")
 
     def quantised(self) -> Program:
         functions = {name: self.function(f) for name, f in self.program.functions.items()}
@@ -101,13 +104,14 @@ class _Quantiser:
                 counts = _without_offset(self.counts(node, False))
             node = node if counts is None else counts.node
             outputs.append(replace(output, node=node, scaling=counts))
-        return Function(function.name, tuple(outputs))
+        guards = (self.clipped,) if function.name == "contributions" else ()
+        return Function(function.name, tuple(outputs), guards)
 
     def alarm(self, node: Alarm, statistics: list[Output]) -> Node:
         scales = [output.scaling.scale[0] for output in statistics if output.scaling]
         limits = np.minimum(np.floor(node.sources[2].probes[0] / scales), INT32_LIMIT)
         table = Constant((), "limits", limits.astype(np.int32))
-        return node.reading(*(output.node for output in statistics), table)
+        return node.reading(*(output.node for output in statistics), table, self.clipped)
 
     def _statistic(self, node: Node, limit: float) -> Counts:
         """T², Q or their contributions, with a resolution to suit the limit."""

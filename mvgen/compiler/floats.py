@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.compiler.accuracy import is_accurate
-from mvgen.compiler.matrices import Dense, Diagonal
+from mvgen.compiler.matrices import Dense, Diagonal, Filter
 from mvgen.compiler.operations import (
     Constant,
     Elementwise,
@@ -34,6 +34,9 @@ class _Rounding:
         results = {o.node for f in program.functions.values() for o in f.outputs}
         feeding = {s for n in in_order(results) for s in n.sources}
         self.final = {n.matrix for n in results - feeding if isinstance(n, Linear)}
+        # The error in a row's gain reaches every output, magnified.
+        scaled = in_order(node for node in program.nodes if isinstance(node, RowScale))
+        self.normalised_later = {node.matrix for node in scaled if isinstance(node, Linear)}
 
     def rounded(self, node: Node) -> Node:
         match node:
@@ -80,6 +83,8 @@ class _Rounding:
 
         if not isinstance(node.matrix, Diagonal):
             matrix = replace(node.matrix, weights=self.cast(node.matrix.weights, node))
+            if isinstance(matrix, Filter) and node.matrix in self.normalised_later:
+                matrix = replace(matrix, sums=self.cast(node.matrix.weights.sum(axis=1), node))
             return replace(node, sources=(source,), matrix=matrix, centre=None, bias=bias)
         if node.matrix.weights is not None:
             scale = Constant((), f"{node.label}_scale", self.cast(node.matrix.weights, node))

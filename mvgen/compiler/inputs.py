@@ -8,6 +8,7 @@ from mvgen.compiler.options import INPUT_ROUNDING_ALLOWANCE, Options
 from mvgen.compiler.program import Program, Scaling
 from mvgen.errors import InputError
 from mvgen.model.pipeline import Pipeline
+from mvgen.model.tree import TreeModel
 
 # Inputs may span this many training ranges. Plant faults go far beyond normal operation.
 _HEADROOM, _MONITORING_HEADROOM = 1.5, 16
@@ -22,16 +23,23 @@ def choose_input_scaling(program: Program, model: Pipeline, options: Options) ->
     if options.input_range is not None:
         return _spanning(*_given_range(options.input_range, size), 1)
 
+    is_bare_tree = isinstance(model.steps[0], TreeModel)
+    if model.profile_.invented and not (is_bare_tree or "diagnose" in program.functions):
+        raise InputError(
+            "integer code must know the range of the readings, and this model came without data: "
+            "give sample, input_range or input_scale"
+        )
+
     low, high = model.profile_.low, model.profile_.high
     shared = _columns_scaled_together(program)
     own = _spanning(low, high, _HEADROOM)
     allowed = options.format.value_tolerance * INPUT_ROUNDING_ALLOWANCE
     if not len(shared):
-        if "predict" in program.functions or "diagnose" not in program.functions:
-            return own
-        # As much room for faults as the scores' accuracy can pay for.
-        error = max(_rounding_error(program, model, own), 1e-12)
-        affordable = _HEADROOM * allowed / (2 * error)
+        if "diagnose" not in program.functions or isinstance(model.steps[-1], TreeModel):
+            return own  # a tree's cuts need every step that there is
+        # As much room for faults as accuracy can pay for; less where there is a prediction.
+        budget = allowed / (10 if "predict" in program.functions else 2)
+        affordable = _HEADROOM * budget / max(_rounding_error(program, model, own), 1e-12)
         return _spanning(low, high, np.clip(affordable, _HEADROOM, _MONITORING_HEADROOM))
 
     # One format lets SNV or MSC work on the counts as they are, at a fraction of the cost.
@@ -52,14 +60,16 @@ def choose_input_scaling(program: Program, model: Pipeline, options: Options) ->
 def _spanning(low: NDArray, high: NDArray, headroom: float) -> Scaling:
     # A column that never varied in training is given room to vary by its own size.
     width = np.where(high > low, high - low, np.maximum(np.abs(high), 1))
-    return Scaling(width * headroom / 65534, (low + high) / 2)
+    # The range ends just short of the rails, which then mean that a reading was clipped.
+    return Scaling(width * headroom / 65532, (low + high) / 2)
 
 
 def _rounding_error(program: Program, model: Pipeline, scaling: Scaling) -> float:
-    """What rounding the probes to counts does to the main answer, as a share of its spread."""
-    name, function = next(iter(program.functions.items()))
-    if (spread := function.outputs[0].yardstick) is None:
+    """What rounding the probes to counts does to the prediction or else the scores, in spreads."""
+    name = "transform" if model.classes_ is not None else model.functions[0]
+    if name not in program.functions:
         return 0.0
+    spread = program.functions[name].outputs[0].yardstick
     probes = model.profile_.probes
     exact, rounded = (
         np.reshape(getattr(model, name)(rows), (len(probes), -1))

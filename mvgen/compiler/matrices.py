@@ -32,6 +32,9 @@ class Filter:
 
     op: ClassVar[str] = "filter"
     weights: NDArray
+    #: Each row's sum. If given, the taps see only how inputs differ from the one in the output's
+    #: place, which on a smooth row leaves far less to round.
+    sums: NDArray | None = None
 
     @property
     def width(self) -> int:

@@ -177,13 +177,24 @@ class SumSquares(Node):
 
 @dataclass(frozen=True, eq=False)
 class Alarm(Node):
-    """1 if either of the first two sources exceeds its limit in the third."""
+    """1 if either of the first two sources exceeds its limit in the third, or a fourth is 1."""
 
     op: ClassVar[str] = "alarm"
 
     def evaluate(self, *rows: NDArray) -> NDArray:
-        t2, q, limits = rows
-        return ((t2 > limits[:, :1]) | (q > limits[:, 1:])).astype(np.int32)
+        t2, q, limits, *clipped = rows
+        return np.any([t2 > limits[:, :1], q > limits[:, 1:], *clipped], axis=0).astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Rails(Node):
+    """Integers: 1, and a status, if any element is at an end of the 16-bit range."""
+
+    op: ClassVar[str] = "rails"
+    has_status: ClassVar[bool] = True
+
+    def evaluate(self, *rows: NDArray) -> NDArray:
+        return np.isin(rows[0], (-32768, 32767)).any(axis=1, keepdims=True).astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)

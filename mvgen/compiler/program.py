@@ -119,6 +119,13 @@ class Program:
     def nodes(self) -> list[Node]:
         return in_order(root for function in self.functions.values() for root in function.roots)
 
+    @property
+    def selection(self) -> Node:
+        """The inputs that are read at all: the row itself, or a gather that is its one reader."""
+        readers = {node for node in self.nodes if self.input in node.sources}
+        only = readers.pop() if len(readers) == 1 else self.input
+        return only if only.op == "gather" else self.input
+
     def rewrite(self, rule: Callable[[Node], Node]) -> Program:
         """Apply a rule to every node, after its sources."""
 

@@ -44,9 +44,12 @@ def _standardize(step: Standardize, row: Node) -> Node:
 
 @lower_step.register
 def _absorbance(step: Absorbance, row: Node) -> Node:
-    ratio = linear(row, "transmittance", Diagonal(1 / (step.reference_ - step.dark_)), step.dark_)
-    logarithm = Elementwise((ratio,), "log_transmittance", "log10")
-    return linear(logarithm, "absorbance", Diagonal(np.full(row.size, -1.0)))
+    # Against a typical reading the logarithm is small, and so keeps more digits.
+    span = step.reference_ - step.dark_
+    typical = np.log10((row.probes - step.dark_) / span).mean(axis=0)
+    ratio = linear(row, "ratio", Diagonal(10**-typical / span), step.dark_)
+    logarithm = Elementwise((ratio,), "log_ratio", "log10")
+    return linear(logarithm, "absorbance", Diagonal(np.full(row.size, -1.0)), bias=-typical)
 
 
 @lower_step.register

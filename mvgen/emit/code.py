@@ -3,6 +3,7 @@
 import struct
 import zlib
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,10 +17,14 @@ from mvgen.emit.text import check_name
 from mvgen.emit.unit import Unit
 from mvgen.errors import InputError, ToolchainError
 from mvgen.files import StrPath, write_atomically
-from mvgen.model.base import Model
+from mvgen.io.convert import convert
 from mvgen.model.file import load
 from mvgen.model.pipeline import Pipeline, as_pipeline
 from mvgen.version import __version__
+
+
+class _Library(wrapper.Library):
+    input_error = InputError
 
 
 @dataclass
@@ -47,6 +52,8 @@ class Code:
     @classmethod
     def open(cls, path: StrPath) -> "Code":
         """From the folder; or, if it holds several models, from any one model's file."""
+        if not isinstance(path, str | PathLike):
+            raise InputError(f"expected generated code or its folder, not {type(path).__name__}")
         path = Path(path).absolute()
         if path.is_file():
             folder, names = path.parent, [path.name.partition(".")[0]]
@@ -90,7 +97,7 @@ class Code:
         """Build the C for this computer and load it. The result has the model's methods."""
         return _library(self.manifest["interface"], self.source, None)
 
-    def export_params(self, model: Model, path: StrPath | None = None) -> bytes:
+    def export_params(self, model: Any, path: StrPath | None = None) -> bytes:
         """A refitted model as a parameter block for this code. It is also written to `path`."""
         interface = self.manifest["interface"]
         if interface["params"] is None:
@@ -101,7 +108,7 @@ class Code:
             updatable=True,
             tree_capacity=interface["params"]["tree_capacity"],
         )
-        refit = Unit(plan(as_pipeline(model), options), self.name)
+        refit = Unit(plan(convert(model), options), self.name)
         assert refit.params is not None
         _require_same_shape(interface, refit.interface)
         block = refit.params.to_bytes()
@@ -122,7 +129,7 @@ def compiled(model: Pipeline, options: Options, cache: Path) -> wrapper.Library:
 
 def _library(interface: dict[str, Any], source: Path, cache: Path | None) -> wrapper.Library:
     try:
-        return wrapper.Library(interface, source, cache)
+        return _Library(interface, source, cache)
     except wrapper.BuildError as error:
         raise ToolchainError(str(error)) from error
 

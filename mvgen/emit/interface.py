@@ -117,6 +117,7 @@ def describe(plan: Plan, name: str) -> dict[str, Any]:
         "response_names": model.response_names_ and list(model.response_names_),
         "y_is_vector": model.y_is_vector_,
         "classes": classes,
+        "class_type": None if model.classes_ is None else model.classes_.dtype.str,
         "limits": [limit if isfinite(limit) else None for limit in model.limits_],
         "functions": {
             name: {
@@ -130,10 +131,8 @@ def describe(plan: Plan, name: str) -> dict[str, Any]:
 
 def _inputs_used(plan: Plan) -> list[int] | None:
     """None if the code reads them all."""
-    readers = [node for node in plan.program.nodes if plan.program.input in node.sources]
-    if not all(isinstance(node, Gather) for node in readers):
-        return None
-    return sorted({int(j) for node in readers if isinstance(node, Gather) for j in node.columns})
+    selection = plan.program.selection
+    return selection.columns.tolist() if isinstance(selection, Gather) else None
 
 
 def _describe_output(output: Output) -> dict[str, Any]:

@@ -21,7 +21,7 @@ import _cffi_backend
 import cffi
 import numpy as np
 
-SATURATED = 2
+IMPUTED, SATURATED = 1, 2
 BLANKS = {"class_index": -1, "outlier": 1}  # what a refused row gets where NaN will not do
 _CONVERTED_BYTES = 1 << 18  # rows of another type or layout are converted this much at a time
 
@@ -32,6 +32,10 @@ class BuildError(RuntimeError):
 
 class CompileError(BuildError):
     """The compiler ran, and rejected the code."""
+
+
+class ContractError(RuntimeError):
+    """The code does not do what its header says."""
 
 
 class Diagnosis(NamedTuple):
@@ -89,10 +93,14 @@ class Library:
     or the label None. `run` also gives each row's status.
     """
 
+    input_error: type[ValueError] = ValueError
+
     def __init__(self, interface: dict[str, Any], source: Path, cache: Path | None = None) -> None:
         self.interface = interface
         self.functions = tuple(interface["functions"])
-        self.classes_ = None if interface["classes"] is None else np.array(interface["classes"])
+        self.classes_ = interface["classes"] and np.array(
+            interface["classes"], interface["class_type"]
+        )
         self._dtype = np.dtype(interface["input_type"])
         self._block: tuple[Any, ...] = ()
         self._ffi = cffi.FFI()
@@ -138,7 +146,7 @@ class Library:
     def params_check(self, block: bytes) -> int:
         """0 if the parameter block is whole and made for this code, and otherwise negative."""
         if self.interface["params"] is None:
-            raise ValueError("this code takes no parameters: generate it with updatable=True")
+            raise self.input_error("this code takes no parameters: generate it with updatable=True")
         if len(block) != self.interface["params"]["bytes"]:
             return -4
         return self._symbol("params_check")(self._aligned(block))
@@ -146,8 +154,8 @@ class Library:
     def with_params(self, block: bytes) -> "Library":
         """The same code, answering from another parameter block."""
         if self.params_check(block) != 0:
-            raise ValueError("the parameter block is corrupt, or was made for another layout")
-        twin = object.__new__(Library)
+            raise self.input_error("the parameter block is corrupt, or was made for another layout")
+        twin = object.__new__(type(self))
         vars(twin).update(vars(self), _block=(self._aligned(block),))
         if (offset := self.interface["params"]["limits_offset"]) is not None:
             limits = np.frombuffer(block, self._dtype, 2, offset)
@@ -161,11 +169,17 @@ class Library:
     def run_raw(self, function: str, rows: np.ndarray, batch: bool = True) -> tuple[Any, list[Any]]:
         """Statuses and outputs just as C gives them, for rows of its own input type."""
         if rows.dtype != self._dtype or rows.shape[1:] != (self.interface["n_inputs"],):
-            raise ValueError(f"run_raw takes {self._dtype} rows of {self.interface['n_inputs']}")
+            raise self.input_error(
+                f"run_raw takes {self._dtype} rows of {self.interface['n_inputs']}"
+            )
         status, results = self._allocate(function, len(rows))
         rows, buffer = np.require(rows, requirements=["C", "A"]), self._ffi.from_buffer
         if batch:
-            self._run_batch(function, rows, results, status)
+            worst = self._run_batch(function, rows, results, status)
+            if worst != next(iter(status[status < 0]), status.max(initial=0)):
+                raise ContractError(
+                    f"{function}_batch returns {worst}, which is not its worst row's"
+                )
         else:
             call = self._symbol(function + "_with" * len(self._block))
             for i, row in enumerate(rows):
@@ -187,6 +201,8 @@ class Library:
 
     def run(self, function: str, X: Any) -> tuple[Any, list[Any]]:
         """Each row's status, and a matrix in real units for each of the function's outputs."""
+        if function not in self.functions:
+            raise self.input_error(f"this model has {', '.join(self.functions)}, but no {function}")
         return self._run(function, self._matrix(X)[0])
 
     def _run(self, function: str, X: np.ndarray) -> tuple[Any, list[Any]]:
@@ -214,19 +230,29 @@ class Library:
         if names and labels is not None and list(labels) != list(range(width)):
             found = {str(label): label for label in labels}
             if lacking := [name for name in names if name not in found]:
-                raise ValueError(f"X lacks the columns {', '.join(map(repr, lacking[:5]))}")
+                raise self.input_error(f"X lacks the columns {', '.join(map(repr, lacking[:5]))}")
             X = X[[found[name] for name in names]]
-        rows = np.asarray(X)
-        if rows.dtype.kind not in "fiub":
-            if rows.dtype.kind == "c":
-                raise ValueError("X must hold real numbers, not complex ones")
-            rows = rows.astype(float)
+        rows = self._numbers(X)
         single = rows.ndim == 1 and width > 1
         if rows.ndim == 1:
             rows = rows[None] if single else rows[:, None]
         if rows.ndim != 2 or rows.shape[1] != width:
-            raise ValueError(f"X must have {width} columns, but its shape is {np.shape(X)}")
+            raise self.input_error(f"X must have {width} columns, but its shape is {np.shape(X)}")
         return rows, single
+
+    def _numbers(self, X: Any) -> np.ndarray:
+        """With NaN for whatever marks a missing value."""
+        try:
+            rows = X.astype(float).filled(np.nan) if hasattr(X, "filled") else np.asarray(X)
+            if rows.dtype.kind == "O":
+                rows = (
+                    X.to_numpy(float, na_value=np.nan) if hasattr(X, "iloc") else rows.astype(float)
+                )
+        except (TypeError, ValueError) as error:
+            raise self.input_error(f"X must be a matrix of numbers: {error}") from None
+        if rows.dtype.kind not in "fiub":
+            raise self.input_error(f"X must hold real numbers, not {rows.dtype}")
+        return rows
 
     def _method(self, function: str) -> Callable[[Any], Any]:
         def method(X: Any) -> Any:

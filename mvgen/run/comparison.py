@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mvgen.compiler.options import INPUT_ROUNDING_ALLOWANCE, NumberFormat
 from mvgen.compiler.program import Function, Output
-from mvgen.emit.wrapper import SATURATED
+from mvgen.emit.wrapper import IMPUTED, SATURATED
 from mvgen.model.pipeline import Pipeline
 from mvgen.model.tree import TreeModel
 from mvgen.run.edges import HUGE
@@ -17,6 +17,12 @@ from mvgen.run.report import Check
 
 _EDGE_ALLOWANCE = 10  # edge rows are unlike any that the model was made for
 _ALARM_SHARE = 0.999
+_CLEAR_ALARM = 1.5  # times the limit
+_LEAST_END_TO_END = 0.8
+_RANGE_ADVICE = (
+    "The readings lose too much as 16-bit integers. Give an input_range that holds them all and "
+    'no more; or use fewer components, or dtype "float32".'
+)
 _TITLES = {"t2": "T2", "q": "Q", "scores": "scores"}
 
 
@@ -27,6 +33,7 @@ class Rows:
     X: NDArray
     n_given: int
     remoteness: NDArray  # 1 for the user's rows, which get no allowance
+    used: list[int] | slice  # the columns that the model reads
     unrounded: NDArray | None  # the user's rows before they became integers
 
 
@@ -64,7 +71,7 @@ class Comparison:
         self.wrong = self.wrong_status()
         self.checks = list(self.output_checks())
         if (count := int((self.wrong_status() & self.is_given).sum())) > 0:
-            advice = "Python and C disagree on which rows have an answer. If the readings are very "
+            advice = "Python and C disagree on the status of some rows. If the readings are very "
             advice += 'large or small, change their units, or use dtype "float64".'
             self.checks.append(
                 Check(f"{function.name}: wrong statuses", str(count), "0", False, advice)
@@ -78,10 +85,13 @@ class Comparison:
         refused = self.answers.status < 0
         may_overflow = (np.nan_to_num(np.abs(self.rows.X), posinf=0) > HUGE).any(axis=1)
         # With integers, a flat row is seldom flat once rounded; it may then give a status or not.
-        unusual = ~self.is_given & (self.limits.is_fixed | may_overflow)
+        unusual = may_overflow | (~self.is_given & self.limits.is_fixed)
         needless = refused & self.has_answer & ~unusual
         invented = ~refused & ~self.has_answer & (self.answers.status != SATURATED)
-        return needless | invented | (refused & ~self.answers.is_blank)
+        gappy = np.isnan(self.rows.X[:, self.rows.used]).any(axis=1)
+        imputed = gappy & (self.model.missing == "project")
+        misreported = ~refused & (imputed != (self.answers.status == IMPUTED))
+        return needless | invented | misreported | (refused & ~self.answers.is_blank)
 
     def output_checks(self) -> Iterator[Check]:
         outputs = zip(self.function.outputs, self.answers.outputs, self.expected, strict=True)
@@ -92,7 +102,11 @@ class Comparison:
                 yield self.labels(actual[:, 0], expected[:, 0])
             else:
                 yield self.values(output, actual, expected)
-        if self.rows.unrounded is not None and not self.is_statistic:
+        if self.rows.unrounded is None:
+            return
+        if self.function.name == "diagnose":
+            yield self.lost_alarms(self.rows.unrounded)
+        elif not self.is_statistic:
             yield self.end_to_end(self.function.outputs[0], self.rows.unrounded)
 
     def subject(self, output: Output) -> str:
@@ -135,8 +149,6 @@ class Comparison:
             f"Unless the files were changed, the model needs more than {self.limits.name} has: "
             f"use fewer components{f' or {wider}' if wider else ''}, or accept more with tolerance."
         )
-        if self.limits.is_fixed:
-            advice += " Integers also need an input_range that fits the readings."
         share = None if self.is_statistic else error
         return Check(subject, f"{error:.1e}", f"{allowed:.0e}", error <= allowed, advice, share)
 
@@ -168,18 +180,26 @@ class Comparison:
 
     def alarms(self, actual: NDArray, expected: NDArray) -> Check:
         differs = self.compared & (actual != expected)
+        differs &= (self.answers.status != SATURATED) | (actual == 0)  # a clipped row must alarm
         margins = [
             np.abs(statistic[:, 0] / limit - 1) <= self.tolerance * self.allowance
             for statistic, limit in zip(self.expected, self.model.limits_, strict=False)
         ]
         unexplained = differs & ~np.any(margins, axis=0)
-        unexplained &= self.is_given | (self.answers.status != SATURATED)
         self.wrong |= unexplained
         count = int((differs & self.is_given).sum())
         allowed = self.most_differing(max(self.limits.label_share, _ALARM_SHARE))
         ok = count <= allowed and not (unexplained & self.is_given).any()
         advice = f"{count} alarms differ. Unless the files were changed, use a wider dtype."
         return Check("diagnose: other alarms", str(count), str(allowed), ok, advice)
+
+    def lost_alarms(self, unrounded: NDArray) -> Check:
+        """Clear alarms on the readings as they were, which their 16-bit counts do not raise."""
+        found = self.model.diagnose(unrounded)
+        is_clear = np.maximum(found.t2 / found.t2_limit, found.q / found.q_limit) > _CLEAR_ALARM
+        count = int((is_clear & (self.answers.outputs[2][self.is_given, 0] == 0)).sum())
+        subject = "diagnose: alarms lost to input rounding"
+        return Check(subject, str(count), "0", count == 0, _RANGE_ADVICE)
 
     def end_to_end(self, output: Output, unrounded: NDArray) -> Check:
         """With the rounding of readings to 16 bits included."""
@@ -188,14 +208,19 @@ class Comparison:
         compared = has_answer & self.compared[self.is_given]
         subject = f"{self.subject(output)}, input rounding included"
         if output.yardstick is None or (self.ends_in_trees and self.function.name != "transform"):
-            # A step in the answer has no small error, so this share is reported and not judged.
+            # Rounding takes some rows across a step in the answer. Only a rout is a failure.
             yardstick = 0 if output.yardstick is None else self.tolerance * output.yardstick
             equal = (np.abs(actual - expected) <= yardstick).all(axis=1)[compared]
-            return Check(subject, f"{equal.mean() if len(equal) else 1:.1%} equal", "any", True)
+            share = equal.mean() if len(equal) else 1.0
+            ok = bool(share >= _LEAST_END_TO_END)
+            return Check(
+                subject, f"{share:.1%} equal", f"{_LEAST_END_TO_END:.0%}", ok, _RANGE_ADVICE
+            )
         errors = self.errors(output, actual, expected)[compared]
         check = self.value_check(output, subject, errors, self.tolerance * INPUT_ROUNDING_ALLOWANCE)
         if self.function.name != self.model.functions[0]:
             # Late scores magnify the rounding of the readings, which no code can undo. What
             # matters is how much of that reaches the prediction.
             return Check(subject, check.found, "any", True)
-        return replace(check, error=None)
+        advice = f"{check.advice.partition('. ')[0]}. {_RANGE_ADVICE}"
+        return replace(check, error=None, advice=advice)

@@ -21,7 +21,7 @@ _MOST_SINGLE_ROWS = 2000  # the batch form runs them all
 
 @dataclass
 class Run:
-    compiler: str = "no compiler"
+    compiler: str = "not built"
     #: For each function, its answers by each way of calling it.
     answers: dict[str, list[Answers]] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)
@@ -57,11 +57,23 @@ def run_on_host(code: Code, interface: dict[str, Any], rows: NDArray) -> Run:
                 output[last] = part
             run.answers[function].append(_answers(interface, function, status, outputs))
         run.note_selftest(library.selftest())
+        if interface["params"] is not None:
+            run.checks.append(_params_check(code, library))
         if interface["classes"] is not None:
             run.checks.append(_class_names(code, library))
-    except AttributeError as error:
-        run.fail("has its functions", error)
+    except (AttributeError, wrapper.ContractError) as error:
+        run.fail("keeps its interface", error)
     return run
+
+
+def _params_check(code: Code, library: wrapper.Library) -> Check:
+    block = code.export_params(code.model)
+    damaged = (
+        block[:at] + bytes([block[at] ^ 1]) + block[at + 1 :] for at in (0, 4, len(block) - 1)
+    )
+    wrong = (library.params_check(block) != 0) + sum(library.params_check(b) >= 0 for b in damaged)
+    advice = "params_check does not tell a whole block from a damaged one."
+    return Check("params_check: wrong", str(wrong), "0", not wrong, advice)
 
 
 def _class_names(code: Code, library: wrapper.Library) -> Check:

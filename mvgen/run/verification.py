@@ -21,13 +21,19 @@ from mvgen.run.comparison import Comparison, Rows
 from mvgen.run.device import CHIPS
 from mvgen.run.device.chips import AVR
 from mvgen.run.edges import edge_rows
-from mvgen.run.reference import remoteness
+from mvgen.run.reference import expected_answers, remoteness
 from mvgen.run.report import Check, Report
 from mvgen.run.runners import Run, run_emulated, run_on_host
 
 _EDGE_ROWS_ON_HOST, _EDGE_ROWS_ON_CHIP = 256, 12  # of each kind
 _MOST_ROWS_ON_CHIP = 5000
 _MOST_CELLS_ON_HOST = 2**22
+_SPREADS_OF_X = "The model came without data, so spreads are those of these rows where smaller."
+_MADE_UP = (
+    "The model came without data, so these rows are made up, and real ones may fare worse. "
+    "Verify on real rows, or give generate a sample."
+)
+_FEWEST_FOR_SPREAD = 5
 
 
 def verify_code(
@@ -44,6 +50,9 @@ def verify_code(
     most = max(_MOST_CELLS_ON_HOST // model.n_features_in_, 1000) if is_host else _MOST_ROWS_ON_CHIP
     given, notes = _given_rows(model, interface, X, most)
     program = lower(model, options)
+    if model.profile_.invented:
+        program = _measured_on(given, program, model)
+        notes.append(_MADE_UP if X is None else _SPREADS_OF_X)
     edges = edge_rows(
         model, program, interface, _EDGE_ROWS_ON_HOST if is_host else _EDGE_ROWS_ON_CHIP
     )
@@ -58,7 +67,13 @@ def verify_code(
         real = np.array(interface["input_offset"]) + np.array(interface["input_scale"]) * real
         notes += _own_error(model)
     far = np.append(np.ones(len(given)), remoteness(model, real[len(given) :]))
-    rows = Rows(real, len(given), far, given if limits.is_fixed else None)
+    rows = Rows(
+        real,
+        len(given),
+        far,
+        interface["inputs_used"] or slice(None),
+        given if limits.is_fixed else None,
+    )
     checks = [
         _constants(code, manifest),
         *_compared(model, program, limits, rows, run),
@@ -75,6 +90,20 @@ def verify_code(
         f"{interface['dtype']}, {run.compiler}, {len(given):,} {kind}, {len(edges):,} edge rows"
     )
     return Report(code.name, on, setting, checks, run.costs, notes)
+
+
+def _measured_on(rows: NDArray, program: Program, model: Pipeline) -> Program:
+    """Invented rows can vary far more than real ones, and would excuse a large error."""
+    functions = dict(program.functions)
+    for name in functions.keys() & {"predict", "transform"}:
+        (output,) = functions[name].outputs
+        (answers,), has_answer = expected_answers(model, name, rows)
+        if output.yardstick is not None and has_answer.sum() >= _FEWEST_FOR_SPREAD:
+            spread = answers[has_answer].std(axis=0, ddof=1)
+            is_smaller = (spread < output.yardstick) & (spread > 1e-12 * output.yardstick)
+            output = replace(output, yardstick=np.where(is_smaller, spread, output.yardstick))
+            functions[name] = replace(functions[name], outputs=(output,))
+    return replace(program, functions=functions)
 
 
 def _with_tolerance(limits: NumberFormat, tolerance: float | None) -> NumberFormat:
@@ -143,17 +172,18 @@ def _compared(
         for comparison in comparisons:
             at_edges = comparison.wrong & ~comparison.is_given
             wrong |= at_edges
-            any_answer |= bool(comparison.has_answer[: rows.n_given].any())
+            any_answer |= bool(comparison.compared[: rows.n_given].any())
             if at_edges.any():
                 faults[name] = None
     if run.answers:
         advice = (
             f"{' and '.join(faults)} went wrong on edge rows: at class boundaries, with NaN or "
         )
-        advice += "infinity, or at extremes."
+        advice += "infinity, or at extremes. Unless the files were changed, a wider dtype or a "
+        advice += "larger tolerance will pass."
         yield Check("edge rows: wrong", str(wrong.sum()), "0", not wrong.any(), advice)
         if not any_answer:
-            advice = "The model answers none of the rows given, so no value could be compared."
+            advice = "None of the rows given has an answer, so no value could be compared."
             yield Check("rows with an answer", "0", "1 or more", False, advice)
 
 

@@ -48,6 +48,8 @@ def test_calibrations(generate, name, scatter, deriv, dtype):
         [SavGol(15, 2), SNV(), PLS(10)],
         [SNV(), mvgen.Detrend(2), PLS(15)],
         [PCA(20)],
+        [SavGol(15, 2, deriv=1), SNV(), PLS(10)],
+        [SavGol(15, 2, deriv=2), MSC(), PLS(10)],
     ],
     ids=str,
 )

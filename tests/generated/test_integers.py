@@ -12,7 +12,7 @@ from mvgen.compiler.plan import plan
 from mvgen.emit.wrapper import result_types
 from tests.generated.models import INTEGER_KINDS, fitted, plant_monitor, run, run_program
 from tests.generated.pipelines import random_case
-from tests.support import tecator, tool
+from tests.support import dataset, tecator, tool
 
 
 @pytest.mark.parametrize("kind", INTEGER_KINDS)
@@ -94,7 +94,7 @@ def test_raw_adc_counts_go_straight_in(generate):
 def test_input_range_spans_the_integers(generate):
     interface = generate(fitted("pls")[0], dtype="fixed", input_range=(0, 8)).manifest["interface"]
     assert interface["input_offset"] == [4] * 100
-    assert interface["input_scale"] == pytest.approx([4 / 32767] * 100)
+    assert interface["input_scale"] == pytest.approx([4 / 32766] * 100)
 
 
 def test_saturation_gives_a_status_and_still_alarms(generate):
@@ -114,6 +114,28 @@ def test_a_flat_row_is_refused(generate, steps):
     library = generate(model, dtype="fixed", input_range=(0, 6)).compile()
     status, (y,) = library.run_raw("predict", np.full((1, 100), 1234, np.int16))
     assert (status[0], y[0, 0]) == (-2, -(2**31))
+
+
+def test_a_clipped_fault_is_never_lost(generate):
+    train, fault = dataset("tep_d00_train"), dataset("tep_d04_test")
+    model = mvgen.Pipeline(mvgen.Standardize(), mvgen.PCA(9), mvgen.Tree())
+    model.fit(train, np.arange(len(train)) % 2)
+    library = generate(model, dtype="fixed").compile()
+    alarms = library.run("diagnose", fault)[1][2][:, 0] == 1
+    assert (alarms & model.diagnose(fault).outlier).sum() >= model.diagnose(fault).outlier.sum() - 1
+    status, (_, _, outlier) = library.run_raw("diagnose", np.eye(52, dtype=np.int16) * 32767)
+    assert (status == 2).all() and outlier.all()
+
+
+def test_a_range_that_ruins_the_labels_fails(generate):
+    model, X = fitted("lda")
+    report = mvgen.verify(generate(model, dtype="fixed", input_range=(0, 1)), X)
+    assert not report.ok and "input_range" in str(report)
+
+
+def test_a_range_is_never_invented_from_weights_alone(generate):
+    with pytest.raises(mvgen.InputError, match="input_range"):
+        generate(mvgen.Linear.from_arrays([1.0, 2.0, 3.0]), dtype="fixed")
 
 
 def test_the_float_helpers(generate):

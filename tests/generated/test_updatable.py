@@ -51,6 +51,14 @@ def test_no_code_depends_on_the_first_models_values(generate, kind, target):
             np.testing.assert_allclose(a, b, 1e-7, 1e-9)
 
 
+def test_a_functions_result_can_be_exported(generate):
+    X = wine()[0].to_numpy()
+    code = generate(mvgen.pca(X[::2], num_components=2), updatable=True)
+    refit = mvgen.pca(X, num_components=2)
+    scores = code.compile().with_params(code.export_params(refit)).transform(X)
+    assert scores == pytest.approx(refit.score, abs=1e-3)
+
+
 def test_every_corruption_of_a_block_is_noticed(generate):
     model = fitted("lda")[0]
     code = generate(model, updatable=True)

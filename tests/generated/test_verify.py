@@ -71,7 +71,9 @@ def test_comments_and_attributes_may_be_added(generate):
         ("snv", r"size <= \(least \* least\)", "size < 0", "edge rows: wrong"),
         ("snv", r"\] = (residual\[j\]|\(deviation\[j\])", r"] = 2 * \1", "contributions: Q"),
         ("gaps", r"solve\(normal, gaps, 3u\);", "", "transform: scores"),
-        ("pls", r"row < n_rows", "row < n_rows / 2", "predict"),
+        ("pls", r"row < n_rows", "row < n_rows / 2", ("predict", "keeps")),
+        ("gaps", r"return M_IMPUTED;", "return M_OK;", "transform: wrong statuses"),
+        ("pls", r"return worst;", "return M_OK;", "keeps its interface"),
         ("pls", r"return M_OK;", "return M_OK", "compiles"),
     ],
 )
@@ -93,7 +95,7 @@ def test_a_model_beyond_its_number_type_says_what_to_change(generate):
     code = generate(mvgen.PLS(25).fit(X, y), dtype="fixed")
     report = mvgen.verify(code, X)
     assert "predict, input rounding included" in failed(report)
-    assert re.search(r'In predict, y is off .*dtype\s+"float32"', str(report), re.DOTALL)
+    assert re.search(r"In predict, y is off .*input_range", str(report), re.DOTALL)
     assert mvgen.verify(code, X, tolerance=0.05).ok
 
 
@@ -106,6 +108,21 @@ def test_a_converted_model_is_compared_with_the_original(generate):
     assert mvgen.verify(code, X).ok
     code.original.intercept_ += 1
     assert "predict" in failed(mvgen.verify(code, X))
+
+
+def test_an_invented_spread_excuses_nothing(generate):
+    X, y = tecator()
+    model = mvgen.Linear.from_arrays(mvgen.plsregress(X, y, 30).beta)
+    code = generate(model)
+    error = np.abs(code.compile().predict(X) - model.predict(X.astype("f4"))).max() / y.std()
+    assert mvgen.verify(code.folder, X).max_error == pytest.approx(error, rel=0.2)
+    assert "made up" in str(mvgen.verify(code))
+
+
+def test_a_params_check_that_trusts_any_crc(generate):
+    code = generate(fitted("lda")[0], updatable=True)
+    edit(code, r"== params->crc", "|| params")
+    assert "params_check: wrong" in failed(mvgen.verify(code))
 
 
 def test_rows_that_prove_nothing_do_not_pass(generate):

@@ -60,6 +60,25 @@ def test_columns_are_matched_by_name():
         library.predict(np.ones((2, 12)))
 
 
+def test_missing_values_and_bad_rows_as_the_model_takes_them():
+    model, X = fitted("pls")
+    library = mvgen.compile(model)
+    masked = np.ma.masked_array(X[:2], np.arange(200).reshape(2, 100) == 7)
+    nullable = tecator()[0][:2].astype("Float64").mask(masked.mask)
+    for rows in (masked, nullable):
+        assert np.isnan(library.predict(rows)).tolist() == [True, False]
+    for rows in (X[:2].astype(str), X[:2].astype(complex), np.zeros((2, 100), "M8[s]"), [[1], []]):
+        with pytest.raises(mvgen.InputError, match="X must"):
+            library.predict(rows)
+
+
+@pytest.mark.parametrize("labels", [np.uint64([2**63, 2**63 + 1]), np.int8([1, 2]), [True, False]])
+def test_labels_keep_their_type(labels):
+    X = np.array([[0.0, 0], [1, 1]])
+    found = mvgen.compile(mvgen.Tree(min_parent_size=2).fit(X, labels)).predict(X)
+    assert found.dtype == np.asarray(labels).dtype and (found == labels).all()
+
+
 def test_a_refit_in_the_same_folder_is_loaded_afresh(tmp_path):
     X, y = tecator()
     for scale in (1, 2):
