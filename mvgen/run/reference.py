@@ -38,19 +38,21 @@ def remoteness(model: Pipeline, X: NDArray) -> NDArray:
     """How many times further out than a typical row each one is, at any stage; at least 1.
 
     Rounding errors grow in proportion. Only what follows the last normalisation counts, since that
-    brings any row back to the usual size.
+    brings a row back to the usual size; one that is still far out had a tiny divisor, whose own
+    error then counts too.
     """
     rows, probes, far = X, model.profile_.probes, np.ones(len(X))
+    power = 1
     with np.errstate(all="ignore"):
         for step in model.steps:
             scatter = probes.std(axis=0)
             scatter = np.where(scatter > 1e-9 * scatter.max(), scatter, scatter.max() or 1)
             distance = np.nan_to_num((rows - probes.mean(axis=0)) / scatter, posinf=0, neginf=0)
-            far = np.maximum(far, np.abs(distance).max(axis=1) / 4)
+            far = np.maximum(far, (np.abs(distance).max(axis=1) / 4) ** power)
             if step is model.steps[-1] and step.predicts:
                 break
             if hasattr(step, "floor_"):
-                far = np.ones(len(X))
+                far, power = np.ones(len(X)), 2
             rows, probes = step.apply(rows), step.apply(probes)
     return far
 
