@@ -4,9 +4,9 @@ import re
 
 _OPTIONS = {
     r"input_(range|scale|offset)": r"--input-\1",
-    r'dtype "(\w+)"(?: or "(\w+)")': r"--dtype \1 or \2",
-    r'dtype "(\w+)"': r"--dtype \1",
-    r"(?<=wider\s)dtype|(?<=with\s)tolerance": r"--\g<0>",
+    r'dtype(\s)"(\w+)" or "(\w+)"': r"--dtype\1\2 or \3",
+    r'dtype(\s)"(\w+)"': r"--dtype\1\2",  # advice is wrapped, so the space may be a line break
+    r"(?<=wider\s)dtype|(?:(?<=with\s)|(?<=larger\s))tolerance": r"--\g<0>",
     r"^(?:dtype|target|toolchain|tolerance|on|confidence|seed)(?= must| chooses)": r"--\g<0>",
     r"^cv(?=, with)": "--cv",
     r"^the limit (t2|q)(?= must)": r"--\1-limit",

@@ -194,6 +194,8 @@ def parse(lines: Lines, plan: Plan, options: ReadOptions) -> Parsed:
     n_lines = len(frame)
     require(frame.index.equals(pd.RangeIndex(n_lines)))  # a long first row becomes an index
     require(_number_kinds(frame, plan) <= {"i", "f"})
+    if len(plan.text) == width:  # with no number to be missing, a row of spaces would pass for data
+        require(not frame[0].str.isspace().any())
     if frame[width - 1].hasnans:
         frame = _without_empty_rows(frame, lines, plan)
     if frame.shape[1] > width:
@@ -285,14 +287,21 @@ def _read_csv(
 
 def _without_empty_rows(frame: pd.DataFrame, lines: Lines, plan: Plan) -> pd.DataFrame:
     """pandas fills an empty row with gaps, and a short one too, which is a fault."""
-    ends_in_gap = frame[frame[len(plan.names) - 1].isna()]
-    suspects = ends_in_gap.index[ends_in_gap.drop(columns=plan.text).isna().all(axis=1)]
+    suspects = frame[frame[len(plan.names) - 1].isna()]
+    spaced = lines.separator == " "  # runs of spaces cannot be counted, so each row is looked at
+    if not spaced:
+        suspects = suspects[suspects.drop(columns=plan.text).isna().all(axis=1)]
     written = lines.data.splitlines() if len(suspects) else []
     require(len(written) in (0, len(frame)))
-    empty = [row for row in suspects if not written[row].strip(plan.padding + b'"')]
-    in_empty = b"".join(written[row] for row in empty).count(lines.separator.encode())
-    in_others = (len(frame) - len(empty)) * (frame.shape[1] - 1)
-    require(lines.count_separators() == in_empty + in_others)
+    filled = {row: written[row] for row in suspects.index if written[row].strip(plan.padding)}
+    require(not any(b'"' in line for line in filled.values()))
+    empty = [row for row in suspects.index if row not in filled]
+    if spaced:
+        require(all(len(line.split()) == frame.shape[1] for line in filled.values()))
+    else:
+        in_empty = b"".join(written[row] for row in empty).count(lines.separator.encode())
+        in_others = (len(frame) - len(empty)) * (frame.shape[1] - 1)
+        require(lines.count_separators() == in_empty + in_others)
     return _with_integers(frame.drop(index=empty), plan) if empty else frame
 
 

@@ -19,7 +19,7 @@ def encoding_of(data: bytes, given: str | None) -> str | None:
             data,
             max_bytes=len(data) + 1,
             include_encodings=_ENCODINGS,
-            no_match_encoding=None,
+            no_match_encoding="utf-8",
             compat_names=False,
         )["encoding"]
     )

@@ -156,13 +156,13 @@ class Model(Estimator):
 
     def diagnose(self, X: Any) -> Diagnosis:
         """How far each row is from what the latent step was fitted on."""
-        t2, q = (half.T[0] for half in self._monitor("diagnose", "statistics", X))
+        t2, q = (half.T[0] for half in self._monitor("diagnose", X))
         t2_limit, q_limit = self.limits_
         return Diagnosis(t2, q, t2_limit, q_limit, ~((t2 <= t2_limit) & (q <= q_limit)))
 
     def contributions(self, X: Any) -> Contributions:
         """Which channels are behind each row's T² and Q."""
-        return Contributions(*self._monitor("contributions", "channel_contributions", X))
+        return Contributions(*self._monitor("contributions", X))
 
     def with_limits(self, t2: float | None = None, q: float | None = None) -> Self:
         """A copy with alarm limits of your own. None keeps a limit, and infinity turns it off."""
@@ -279,10 +279,9 @@ class Model(Estimator):
     def _answer(self, formula: Callable[[Array], Array], X: Any) -> Any:
         return _answer(formula, X, self.n_features_in_, self.record.feature_names, "X")
 
-    def _monitor(self, function: str, hook: str, X: Any) -> list[Any]:
+    def _monitor(self, function: str, X: Any) -> list[Any]:
         chain = self._chain_for(function)
-        formula = partial(chain.monitor_joined, formula=getattr(chain.latent, hook))
-        return halves(self._answer(formula, X))
+        return halves(self._answer(partial(chain.monitor, by_channel=function != "diagnose"), X))
 
     def _with(self, **changes: Any) -> Self:
         twin = copy(self)

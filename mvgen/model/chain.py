@@ -120,13 +120,10 @@ class Chain:
         *steps, last = self.transformers
         return self._run(X, tuple(steps), last, last.apply)
 
-    def monitor(self, X: Array, formula: Callable[[Array], tuple[Array, Array]]) -> list[Array]:
-        """T² and Q, or their contributions, each with a row for each row of X."""
-        return halves(self.monitor_joined(X, formula))
-
-    def monitor_joined(self, X: Array, formula: Callable[[Array], tuple[Array, Array]]) -> Array:
-        """The same, side by side."""
+    def monitor(self, X: Array, by_channel: bool = False) -> Array:
+        """T² and Q, or their contributions, side by side."""
         assert self.latent is not None
+        formula = self.latent.channel_contributions if by_channel else self.latent.statistics
         return self._run(X, self.before_latent, self.latent, formula, scale_q=True)
 
     def inverse_transform(self, scores: Array) -> Array:

@@ -158,8 +158,8 @@ def _probes(chain: Chain, rows: Array, mean: Array, seed: int) -> Array:
 def answerable(chain: Chain, rows: Array) -> Array:
     """A mask of the rows that every function of the chain answers."""
     outputs = list(_outputs(chain, rows).values())
-    if chain.latent is not None and "diagnose" in chain.functions:
-        outputs += chain.monitor(rows, chain.latent.statistics)
+    if "diagnose" in chain.functions:
+        outputs.append(chain.monitor(rows))
     return ~np.isnan(sum(output[:, 0] * 0 for output in outputs))
 
 

@@ -129,7 +129,8 @@ def test_messages_name_the_options(run, options, message):
 
 def test_advice_names_the_options(run):
     out, _ = run(f"build {FAT} --steps 'pls(2)' --dtype fixed --input-range 3 3.1", status=1)
-    assert "--input-range" in out and "--tolerance" in out
+    assert "--input-range" in out and "--dtype" in out
+    assert "--tolerance" in run(f"build {FAT} --steps 'pls(2)' --tolerance 1e-12", status=1).out
     run(f"fit {FAT} --steps 'pls(2)' --out again.mvgen")
     assert "--updatable" in run("params out/model again.mvgen --out block.bin", status=2).err
 

@@ -8,6 +8,7 @@ import pytest
 
 import mvgen
 from mvgen.io import bulk, delimited
+from mvgen.io.text import decode
 from tests.support import EXAMPLE_DATA
 
 CLEAN = """id,fat,depth,kind
@@ -287,3 +288,17 @@ def test_mangled_files_give_a_table_or_an_input_error(read):
         except mvgen.InputError as error:
             outcomes.add(type(error))
     assert outcomes == {pd.DataFrame, mvgen.InputError}
+
+
+def test_valid_utf8_is_never_misread():
+    random = np.random.default_rng(0)
+    words = ["µ", "°", "±", "€", "Å", "温度", "проба", "😀", "+AGE-", "~{ab~}", "# coding: cp1252"]
+    for _ in range(300):
+        written = "".join(f"{word},1.5\n" for word in random.choice(words, random.integers(1, 5)))
+        assert decode("data.csv", written.encode(), None)[0] == written
+
+
+def test_a_value_left_out_between_spaces_does_not_shift_its_row(read):
+    rows = "1.5 2.5 3.5\n" * 5000
+    with pytest.raises(mvgen.InputError, match="row 5002: 2 cells"):
+        read(f"a b c\n{rows}1.5  3.5\n{rows}")
