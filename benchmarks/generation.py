@@ -14,9 +14,9 @@ random = np.random.default_rng(0)
 
 
 def chain(channels: int) -> mvgen.Pipeline:
-    X = random.standard_normal((200, channels)).cumsum(axis=1)
+    X = random.standard_normal((200, channels)).cumsum(axis=1).cumsum(axis=1)
     steps = mvgen.SNV(), mvgen.SavGol(15, 2, deriv=1), mvgen.Detrend(), mvgen.PLS(10)
-    return mvgen.Pipeline(*steps).fit(X, X[:, 0] + X[:, -1])
+    return mvgen.Pipeline(*steps).fit(X, X[:, 0] + random.standard_normal(200))
 
 
 def forest(trees: int) -> mvgen.Pipeline:

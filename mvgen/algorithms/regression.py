@@ -62,7 +62,7 @@ class Regression:
     def warn_if_short(self) -> None:
         if self.rank < len(self.weights):
             warn(
-                f"X has rank {self.rank}, so PLS stops there: "
+                f"PLS stops at rank {self.rank}, as nothing more in X bears on Y: "
                 f"the rest of the {len(self.weights)} components are zero"
             )
 

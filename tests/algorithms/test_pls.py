@@ -74,7 +74,7 @@ def test_more_responses_than_columns():
         assert_close(ours, known, 1e-10)
 
 
-@pytest.mark.filterwarnings("ignore:X has rank")
+@pytest.mark.filterwarnings("ignore:PLS stops at rank")
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize(
     ("n", "p", "rank", "k"),
