@@ -65,7 +65,8 @@ def to_integers(program: Program, model: Pipeline, options: Options) -> Program:
 
 def _require_integer_forms(model: Pipeline) -> None:
     lacking = [step.describe() for step in model.steps if isinstance(step, Absorbance | Normalize)]
-    if model.missing == "project":
+    # A lone PPCA fills gaps unasked, and integers simply have none.
+    if model.missing == "project" and not (len(model.steps) == 1 and model.steps[0].fits_gaps):
         lacking.append('missing="project"')
     if lacking:
         raise InputError(f'{lacking[0]} has no integer form; use dtype "float32"')
@@ -80,7 +81,7 @@ class _Quantiser:
         self.statistic = cache(self._statistic)
 
         scaling = choose_input_scaling(program, model, options)
-        rows = np.clip(np.rint(scaling.to_counts(program.input.probes)), -32768, 32767)
+        rows = np.clip(np.rint(scaling.to_counts(program.input.probes)), -32766, 32766)
         node = Input((), "x", rows.astype(np.int16), scaling.to_counts(program.input.typical))
         self.input = Counts(scaling.scale, scaling.offset, node)
         # A clipped fault can look like a normal row, so diagnostics must not pass over it.

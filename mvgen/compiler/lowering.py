@@ -69,7 +69,7 @@ class _Lowering:
         self.rows: dict[Step | None, Node] = {}
         self.channels = row
         for step in model.steps[len(self.leading) :]:
-            if step is model.latent and model.missing == "project":
+            if step is model.latent and model.missing == "project" and not options.format.is_fixed:
                 row = self.with_gaps_filled(row)
             self.rows[step] = row
             if step in model.transformers:

@@ -175,6 +175,10 @@ class PCA(Principal):
             Iteration(*rules),
         )
 
+    @property
+    def fits_gaps(self) -> bool:
+        return self.algorithm == "als" or self.rows == "pairwise"
+
     def check_options(self) -> None:
         self._method()
         if self.n_components is not None:
@@ -263,6 +267,10 @@ class PPCA(Principal):
 
     def _iteration(self) -> Iteration:
         return Iteration(self.max_iter, self.tol_fun, self.tol_x, self.display)
+
+    @property
+    def fits_gaps(self) -> bool:
+        return True
 
     def check_options(self) -> None:
         self._iteration()

@@ -149,12 +149,6 @@ class Projector(Step):
     score_variance_: Array | None
 
     @property
-    def fits_gaps(self) -> bool:
-        options = self.get_params()
-        by_option = options.get("algorithm") == "als" or options.get("rows") == "pairwise"
-        return by_option or type(self).__name__ == "PPCA"
-
-    @property
     def missing(self) -> str:  # type: ignore[override]
         """Used alone, a step that learns from rows with gaps also answers them."""
         return "project" if self.fits_gaps else "reject"

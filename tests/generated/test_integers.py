@@ -133,6 +133,16 @@ def test_a_range_that_ruins_the_labels_fails(generate):
     assert not report.ok and "input_range" in str(report)
 
 
+def test_the_self_test_passes_though_the_range_clips_the_probes(generate):
+    code = generate(fitted("pls")[0], dtype="fixed", input_range=(3, 3.1))
+    assert code.compile().selftest() == 0
+
+
+def test_a_lone_ppca_has_an_integer_form(generate):
+    X = fitted("lda")[1]
+    assert mvgen.verify(generate(mvgen.PPCA(2).fit(X), dtype="fixed"), X).ok
+
+
 def test_a_range_is_never_invented_from_weights_alone(generate):
     with pytest.raises(mvgen.InputError, match="input_range"):
         generate(mvgen.Linear.from_arrays([1.0, 2.0, 3.0]), dtype="fixed")
