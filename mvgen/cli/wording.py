@@ -5,7 +5,7 @@ import re
 _OPTIONS = {
     r"input_(range|scale|offset)": r"--input-\1",
     r'dtype(\s)"(\w+)" or "(\w+)"': r"--dtype\1\2 or \3",
-    r'dtype(\s)"(\w+)"': r"--dtype\1\2",  # advice is wrapped, so the space may be a line break
+    r'(dtype|target)(\s)"(\w+)"': r"--\1\2\3",  # advice is wrapped, so a space may be a newline
     r"(?<=wider\s)dtype|(?:(?<=with\s)|(?<=larger\s))tolerance": r"--\g<0>",
     r"^(?:dtype|target|toolchain|tolerance|on|confidence|seed)(?= must| chooses)": r"--\g<0>",
     r"^cv(?=, with)": "--cv",

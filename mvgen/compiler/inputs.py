@@ -27,7 +27,7 @@ def choose_input_scaling(program: Program, model: Pipeline, options: Options) ->
     if model.profile_.invented and not (is_bare_tree or "diagnose" in program.functions):
         raise InputError(
             "integer code must know the range of the readings, and this model came without data: "
-            "give sample, input_range or input_scale"
+            "give input_range or input_scale, or typical rows as sample="
         )
 
     low, high = model.profile_.low, model.profile_.high

@@ -183,7 +183,8 @@ class Alarm(Node):
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         t2, q, limits, *clipped = rows
-        return np.any([t2 > limits[:, :1], q > limits[:, 1:], *clipped], axis=0).astype(np.int32)
+        over = ((t2 > limits[:, :1]) | (q > limits[:, 1:])).astype(np.int32)
+        return over | clipped[0] if clipped else over
 
 
 @dataclass(frozen=True, eq=False)
