@@ -34,7 +34,7 @@ def _timed(work: Callable[..., object], *arguments: object, **options: object) -
 def _rows() -> Iterator[list[str]]:
     models = {f"SNV, SavGol, Detrend, PLS(10) on {p:,} channels": chain(p) for p in (1000, 10_000)}
     models |= {f"Forest of {n} trees of depth 10": forest(n) for n in (50, 500)}
-    mvgen.compile(chain(20))  # loads the templates
+    mvgen.compile(chain(100))  # loads the templates
     for title, model in models.items():
         for options in ({}, {"target": "native"}, {"dtype": "fixed"}):
             with tempfile.TemporaryDirectory() as folder:
