@@ -1,6 +1,8 @@
 """A scikit-learn forest as tl2cgen and emlearn compile it for this computer."""
 
+import contextlib
 import ctypes
+import io
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -27,7 +29,10 @@ def compiled_forests(model: RandomForestClassifier) -> dict[str, Callable]:
 def _tl2cgen(model: RandomForestClassifier, folder: Path) -> Callable:
     library = folder / "tl2cgen.so"
     imported = treelite.sklearn.import_model(model)
-    tl2cgen.export_lib(imported, "gcc", library, {"parallel_comp": 8}, options=["-march=native"])
+    with contextlib.redirect_stdout(io.StringIO()):  # its log would land in the table
+        tl2cgen.export_lib(
+            imported, "gcc", library, {"parallel_comp": 8}, options=["-march=native"]
+        )
     predictor = tl2cgen.Predictor(library, nthread=1)
     return lambda X: predictor.predict(tl2cgen.DMatrix(X)).reshape(len(X), -1).argmax(axis=1)
 

@@ -157,6 +157,7 @@ def work(name):
         ("snv", "float32", "cortex-m4", 5000, 4500),
         ("snv", "fixed", "cortex-m4", 2000, 2250),
         ("snv", "fixed", "cortex-m0", 15_000, None),
+        # These two hold what is reached; docs/benchmarks.md has their targets, which are lower.
         ("tree", "float32", "cortex-m4", 59, 8400),
         ("tree", "float32", "cortex-m0", 63, None),
         ("tree", "fixed", "cortex-m4", 50, 8000),
