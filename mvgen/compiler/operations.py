@@ -183,7 +183,7 @@ class Alarm(Node):
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         t2, q, limits, *clipped = rows
-        over = ((t2 > limits[:, :1]) | (q > limits[:, 1:])).astype(np.int32)
+        over = np.array((t2 > limits[:, :1]) | (q > limits[:, 1:]), np.int32)
         return over | clipped[0] if clipped else over
 
 
