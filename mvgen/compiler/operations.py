@@ -183,8 +183,8 @@ class Alarm(Node):
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         t2, q, limits, *clipped = rows
-        over = np.array((t2 > limits[:, :1]) | (q > limits[:, 1:]), np.int32)
-        return over | clipped[0] if clipped else over
+        reasons = np.broadcast_arrays(t2 > limits[:, :1], q > limits[:, 1:], *clipped)
+        return np.array(np.any(reasons, axis=0), np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +195,7 @@ class Rails(Node):
     has_status: ClassVar[bool] = True
 
     def evaluate(self, *rows: NDArray) -> NDArray:
-        return np.isin(rows[0], (-32768, 32767)).any(axis=1, keepdims=True).astype(np.int32)
+        return np.array(np.isin(rows[0], (-32768, 32767)).any(axis=1, keepdims=True), np.int32)
 
 
 @dataclass(frozen=True, eq=False)
