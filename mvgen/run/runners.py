@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mvgen.emit import wrapper
 from mvgen.emit.code import Code
 from mvgen.errors import ToolchainError
+from mvgen.model.pipeline import Pipeline
 from mvgen.run.comparison import Answers
 from mvgen.run.device import CHIPS, Calls, ChipFailure, Outcome, run_on_chip
 from mvgen.run.device.chips import AVR
@@ -35,7 +36,7 @@ class Run:
         self.checks.append(Check("selftest: status", str(status), "0", status == 0, advice))
 
 
-def run_on_host(code: Code, interface: dict[str, Any], rows: NDArray) -> Run:
+def run_on_host(code: Code, model: Pipeline, interface: dict[str, Any], rows: NDArray) -> Run:
     run = Run()
     try:
         library = code.compile()
@@ -58,16 +59,15 @@ def run_on_host(code: Code, interface: dict[str, Any], rows: NDArray) -> Run:
             run.answers[function].append(_answers(interface, function, status, outputs))
         run.note_selftest(library.selftest())
         if interface["params"] is not None:
-            run.checks.append(_params_check(code, library))
+            run.checks.append(_params_check(code.export_params(model), library))
         if interface["classes"] is not None:
-            run.checks.append(_class_names(code, library))
+            run.checks.append(_class_names(model, library))
     except (AttributeError, wrapper.ContractError) as error:
         run.fail("keeps its interface", error)
     return run
 
 
-def _params_check(code: Code, library: wrapper.Library) -> Check:
-    block = code.export_params(code.model)
+def _params_check(block: bytes, library: wrapper.Library) -> Check:
     damaged = (
         block[:at] + bytes([block[at] ^ 1]) + block[at + 1 :] for at in (0, 4, len(block) - 1)
     )
@@ -76,10 +76,8 @@ def _params_check(code: Code, library: wrapper.Library) -> Check:
     return Check("params_check: wrong", str(wrong), "0", not wrong, advice)
 
 
-def _class_names(code: Code, library: wrapper.Library) -> Check:
-    labels = [
-        str(label).encode(errors="backslashreplace") for label in code.model.classes_.tolist()
-    ]
+def _class_names(model: Pipeline, library: wrapper.Library) -> Check:
+    labels = [str(label).encode(errors="backslashreplace") for label in model.classes_.tolist()]
     wrong = sum(
         library.class_name(i) != label.partition(b"\0")[0].decode()
         for i, label in enumerate(labels)

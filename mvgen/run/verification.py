@@ -58,7 +58,7 @@ def verify_code(
     )
     inputs = np.vstack([to_inputs(interface, given)[0], edges])
     if is_host:
-        run = run_on_host(code, interface, inputs)
+        run = run_on_host(code, model, interface, inputs)
     else:
         run = run_emulated(code, interface, inputs, len(given), on, toolchain)
 
