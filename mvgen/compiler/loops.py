@@ -7,7 +7,15 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.operations import Gather, Input, Linear, Trees
+from mvgen.compiler.operations import (
+    Constant,
+    Elementwise,
+    Gather,
+    Input,
+    Linear,
+    Normalised,
+    Trees,
+)
 from mvgen.compiler.options import Options
 from mvgen.compiler.program import Node
 
@@ -51,6 +59,16 @@ class Sweep:
         """(pass, output, input) as (pass, step, output, lane), without the axes of length 1."""
         table = self.in_steps(passes).swapaxes(1, 2)
         return table.squeeze(tuple(axis for axis in (0, 2, 3) if table.shape[axis] == 1))
+
+
+def is_plain_arithmetic(node: Node) -> bool:
+    """Whether a vector can compute several neighbouring elements at once."""
+    match node:
+        case Gather():
+            return node.is_contiguous
+        case Elementwise():
+            return node.function != "log10"
+    return isinstance(node, Constant | Normalised)
 
 
 def lanes_for(size: int, options: Options) -> int:

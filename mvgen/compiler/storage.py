@@ -7,7 +7,7 @@ preprocessed row exists only one element at a time.
 from collections import Counter
 from math import ceil
 
-from mvgen.compiler.loops import dense_loop, tree_form
+from mvgen.compiler.loops import dense_loop, is_plain_arithmetic, tree_form
 from mvgen.compiler.matrices import Dense, Filter
 from mvgen.compiler.operations import (
     Constant,
@@ -93,7 +93,7 @@ def _work(node: Node, stored: set[Node]) -> int:
 
 def _stored_for_vectors(program: Program, options: Options) -> set[Node]:
     """A computer has stack to spare, so it stores all that a vector cannot compute at once."""
-    stored = {node for node in program.nodes if not _is_plain_arithmetic(node)}
+    stored = {node for node in program.nodes if not is_plain_arithmetic(node)}
     for node in program.nodes:
         scans_once = not isinstance(node, Linear | Trees) or (
             isinstance(node, Linear)
@@ -103,12 +103,3 @@ def _stored_for_vectors(program: Program, options: Options) -> set[Node]:
         if not scans_once:
             stored.add(node.source)
     return stored
-
-
-def _is_plain_arithmetic(node: Node) -> bool:
-    match node:
-        case Gather():
-            return node.is_contiguous
-        case Elementwise():
-            return node.function != "log10"
-    return isinstance(node, Constant | Normalised)

@@ -67,7 +67,7 @@ class Kernels:
         self.loops = {
             name: partial(getattr(loops, name), options=plan.options)
             for name in ("dense_loop", "dense_sweep", "pair_lanes", "sweep_over", "tree_form")
-        } | {"partial_sums": loops.partial_sums}
+        } | {"is_plain_arithmetic": loops.is_plain_arithmetic, "partial_sums": loops.partial_sums}
 
     @property
     def tables(self) -> list[Table]:
