@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tracemalloc
 from pathlib import Path
 
 import pandas as pd
@@ -22,6 +23,16 @@ def unavailable(reason):
 def tool(name):
     """The path of a program that the test needs."""
     return shutil.which(name) or unavailable(f"{name} is not installed")
+
+
+def peak_bytes(work, *arguments):
+    """The most memory that Python and NumPy hold for the call."""
+    tracemalloc.start()
+    try:
+        work(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def outside_file(relative_path):

@@ -45,6 +45,8 @@ class Blocks:
 
     whole: Any = None
     """The table as one array, if it has that form too."""
+    spare_cells = 0
+    """A step's input this small is then kept in memory, and not computed again for each pass."""
 
     width: int
     names: Names | None = None
@@ -168,6 +170,16 @@ class Mapped(Blocks):
         for block in self:
             answers[block.first_row :][: len(block.X)] = formula(block.X[:, columns])
         return answers
+
+
+class Held(Mapped):
+    """A matrix in memory that is better read in blocks than copied by each step."""
+
+    spare_cells = 2**25
+
+    def __init__(self, X: Array, names: Names | None) -> None:
+        super().__init__(X)
+        self.names = names
 
 
 def is_mapped(X: Any) -> bool:

@@ -153,9 +153,13 @@ class Standardize(Step):
         return 1
 
     def learn(self, data: TrainingRows) -> None:
-        columns = data.total(Deviations.of)
+        self.learn_columns(data.total(Deviations.of), data)
+
+    def learn_columns(self, columns: Deviations, data: TrainingRows) -> None:
+        """`learn` from deviations that are known already."""
         if not columns.count.all():
-            raise InputError(f"{column_label(columns.count.argmin(), data.names)} holds only NaN")
+            empty = column_label(int(columns.count.argmin()), data.names)
+            raise InputError(f"{empty} holds only NaN")
         mean, deviation = columns.mean, columns.deviation
         constant = data.constant_columns(mean, deviation)
         self.mean_ = mean if self.center else np.zeros_like(mean)

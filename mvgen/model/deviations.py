@@ -38,10 +38,11 @@ class Deviations:
         return cls(count, mean, unit * offset, unit * rms)
 
     @classmethod
-    def of_moments(cls, moments: Moments) -> Deviations:
-        count = np.full(len(moments.origin), float(moments.count))
-        rms = np.sqrt(moments.scatter.diagonal().clip(0) / count)
-        return cls(count, moments.origin, moments.offset, rms)
+    def of_moments(cls, moments: Moments, p: int) -> Deviations:
+        """Of the first p columns."""
+        count = np.full(p, float(moments.count))
+        rms = np.sqrt(moments.scatter.diagonal()[:p].clip(0) / count)
+        return cls(count, moments.origin[:p], moments.offset[:p], rms)
 
     @property
     def mean(self) -> Array:
@@ -51,6 +52,10 @@ class Deviations:
     def deviation(self) -> Array:
         """Over n - 1."""
         return self.rms * np.sqrt(self.count / (self.count - 1).clip(1))
+
+    def standardized(self, mean: Array, scale: Array) -> Deviations:
+        origin = (self.origin - mean) / scale
+        return Deviations(self.count, origin, self.offset / scale, self.rms / scale)
 
     def __add__(self, other: Deviations) -> Deviations:
         count = self.count + other.count

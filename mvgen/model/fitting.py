@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from mvgen.errors import InputError
-from mvgen.model.blocks import Blocks, as_blocks
+from mvgen.model.blocks import Blocks, Held, as_blocks
 from mvgen.model.chain import Chain
 from mvgen.model.folds import group_numbers
 from mvgen.model.inputs import (
@@ -19,6 +19,8 @@ from mvgen.model.inputs import (
 from mvgen.model.profile import Record, Sample
 from mvgen.model.training import Training
 
+LARGE_CELLS = 2**21  # a preprocessed copy of fewer cells is no burden
+
 
 def fit_chain(
     chain: Chain, X: Any, y: Any, groups: Any, output_wanted: bool
@@ -27,6 +29,11 @@ def fit_chain(
     if (blocks := as_blocks(X)) is not None and _streams(chain, blocks, output_wanted, y):
         return _fit_blocks(chain, blocks, y, groups), None
     rows, names = training_rows(X)
+    if rows.size > LARGE_CELLS:
+        from mvgen.model.streaming import spares_a_copy
+
+        if spares_a_copy(chain, *rows.shape):
+            return _fit_blocks(chain, Held(rows, names), y, groups), None
     data = _training(chain, y, groups, names, rows)
     output, target = chain.fit(data, output_wanted), data.target
     response_names = target.names if target else None

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import column_label, require_finite, too_large
-from mvgen.algorithms.moments import Moments
 from mvgen.algorithms.rows import Rows
 from mvgen.errors import InputError
-from mvgen.model.blocks import NEEDS_ALL_ROWS, Blocks, read_again
+from mvgen.model.blocks import NEEDS_ALL_ROWS, Blocks, Held, read_again
 from mvgen.model.chain import Chain, in_step, introduce
-from mvgen.model.deviations import Deviations
+from mvgen.model.channelwise import Standardize
 from mvgen.model.inputs import Array
 from mvgen.model.limits import MAX_STREAMED_CHANNELS
 from mvgen.model.pca import PCA
@@ -24,16 +24,19 @@ from mvgen.model.pls import PLS
 from mvgen.model.profile import Sample
 from mvgen.model.step import Step
 from mvgen.model.stream import Stream
-from mvgen.model.training import ColumnSummary, Training
+from mvgen.model.summary import Summary, all_rows, complete_rows
+from mvgen.model.training import Training
+
+NARROW = 300  # up to so many columns, PLS works from cross-products even when it has the rows
 
 
 def require_streamable(chain: Chain, once: bool, more_passes: int) -> None:
     """Refuse before any reading, which may take hours, and which uses an iterator up."""
     raw, passes = True, more_passes + (chain.steps[-1].classifies and not chain.steps[-1].given)
-    for step in chain.steps:
+    for step, following in zip_longest(chain.steps, chain.steps[1:]):
         if (needed := _passes(step, raw)) is None:
             raise InputError(f"{_culprit(step)} {NEEDS_ALL_ROWS}")
-        raw, passes = raw and not step.computes, passes + needed
+        raw, passes = raw and not step.computes, passes + needed - _shares_pass(step, following)
     if once and passes > 1:
         described = ", ".join(step.describe() for step in chain.steps)
         raise read_again(f"{described} needs {passes}{' to fit and transform' * more_passes}")
@@ -41,24 +44,53 @@ def require_streamable(chain: Chain, once: bool, more_passes: int) -> None:
 
 def suits_stream(step: Step, raw: bool, n_rows: int, width: int) -> bool:
     """Whether a step of a mapped array's chain is best fitted block by block."""
-    wide = _multiplies_columns(step) and width >= min(n_rows, MAX_STREAMED_CHANNELS + 1)
+    wide = _multiplies_columns(step) and not _is_tall(n_rows, width)
     return _passes(step, raw) is not None and not wide
+
+
+def spares_a_copy(chain: Chain, n_rows: int, width: int) -> bool:
+    """Whether a large array in memory is best preprocessed block by block too.
+
+    The steps may then run twice, which is worth it only if they are quick or the copy is huge.
+    """
+    first, *others = chain.steps
+    if not others or first.projects or not suits_stream(others[0], True, n_rows, width):
+        return False
+    quick = _shares_pass(first, others[0]) and (width <= NARROW or not others[0].supervised)
+    return quick or n_rows * width > Held.spare_cells
 
 
 def fit_blocks(chain: Chain, blocks: Blocks, as_training: Callable[[Array], Training]) -> Sample:
     """A step that needs all the rows of a mapped array gets them from the steps before it."""
     classifies = blocks.y_ndim is not None and chain.steps[-1].classifies
     stream = Stream(blocks, chain, classifies)
-    for position, step in enumerate(chain.steps):
+    n_rows, summary = np.inf if blocks.whole is None else len(blocks.whole), None
+    for position, (step, following) in enumerate(zip_longest(chain.steps, chain.steps[1:])):
         if position:
             stream.advance()
-        whole = blocks.whole
-        if whole is not None and not suits_stream(step, stream.raw, len(whole), stream.width):
-            chain.fit(stream.gathered(as_training(whole)), output_wanted=False, start=position)
+        if position and summary is None and _gathers(step, stream):
+            rows = stream.gathered(as_training(blocks.whole))
+            chain.fit(rows, output_wanted=False, start=position)
             break
-        if introduce(step, stream.width, stream.classes):
-            in_step(step, _learn, step, stream)
+        if not introduce(step, stream.width, stream.classes):
+            continue
+        if _shares_pass(step, following) and _is_tall(n_rows, stream.width):
+            summary = in_step(step, _learn_scaling, step, following, stream)
+        else:
+            in_step(step, _learn, step, stream, summary)
+            summary = None
     return stream.sample()
+
+
+def _gathers(step: Step, stream: Stream) -> bool:
+    if (whole := stream.blocks.whole) is None:
+        return False
+    small = len(whole) * stream.width <= stream.blocks.spare_cells
+    return small or not suits_stream(step, stream.raw, len(whole), stream.width)
+
+
+def _is_tall(n_rows: float, width: int) -> bool:
+    return width < n_rows and width <= MAX_STREAMED_CHANNELS
 
 
 def _passes(step: Step, raw: bool) -> int | None:
@@ -89,18 +121,69 @@ def _multiplies_columns(step: Step) -> bool:
     return (step.projects or step.predicts) and not step.given
 
 
-def _learn(step: Any, stream: Stream) -> None:
+def _shares_pass(step: Step, following: Step | None) -> bool:
+    """The cross-products of standardized rows follow from those of the rows as they were."""
+    if not (isinstance(step, Standardize) and isinstance(following, PCA | PLS)):
+        return False
+    return not (step.given or following.given or _whole_table_option(following))
+
+
+def _learn_scaling(step: Standardize, latent: Step, stream: Stream) -> Summary | None:
+    """Returns the summary that the latent step needs, unless it must see the rows for itself."""
+    summary = stream.total(partial(_summary, None, latent.supervised))
+    if not summary.is_scalable:
+        step.learn(stream)
+        return None
+    step.learn_columns(summary.columns, stream)
+    if summary.has_gaps and _gap_refusal(latent):
+        return None  # its own pass names the cell
+    return summary.standardized(step.mean_, step.scale_)
+
+
+def _learn(step: Any, stream: Stream, summary: Summary | None) -> None:
     if _multiplies_columns(step) and stream.width > MAX_STREAMED_CHANNELS:
         raise InputError(
             f"with {stream.width:,} columns, over {MAX_STREAMED_CHANNELS:,}, it {NEEDS_ALL_ROWS}"
         )
     with serial_blas(stream.width < 1200):  # as in memory: only a large decomposition gains
-        if isinstance(step, PCA):
-            _learn_pca(step, stream)
-        elif isinstance(step, PLS):
-            _learn_pls(step, stream)
+        if isinstance(step, PCA | PLS):
+            work = partial(_summary, _gap_refusal(step), step.supervised)
+            _learn_latent(step, stream, summary or stream.total(work))
         else:
             step.learn(stream)
+
+
+def _gap_refusal(step: Step) -> str | None:
+    """What an error calls X, if the step refuses NaN."""
+    if isinstance(step, PCA) and step.rows == "all":
+        return 'X, under rows="all",'
+    return "X" if isinstance(step, PLS) else None
+
+
+def _summary(refusal: str | None, with_y: bool, data: Training) -> Summary:
+    if summary := Summary.of_finite(data, with_y):
+        return summary
+    if refusal:
+        require_finite(data.X, refusal, data.names)
+    return Summary.with_gaps(data, with_y)
+
+
+def _learn_latent(step: PCA | PLS, stream: Stream, summary: Summary) -> None:
+    moments, columns = summary.moments, summary.columns
+    if not columns.count.all():
+        empty = column_label(int(columns.count.argmin()), stream.names)
+        raise InputError(f"X has no value in {empty}")
+    if moments is None:
+        raise InputError("X has too few complete rows for PCA: 0")
+    if not moments.finite:
+        raise too_large("X or Y" if step.supervised else "X")
+    rows_of = complete_rows if summary.has_gaps else all_rows
+    source = _Revisit(stream, partial(rows_of, with_y=step.supervised))
+    if isinstance(step, PLS):
+        step.learn_moments(moments, source, summary.precision)
+    else:
+        observed = (columns.mean, columns.deviation**2) if summary.has_gaps else None
+        step.learn_moments(moments, source, stream.names, observed)
 
 
 @dataclass(frozen=True)
@@ -119,67 +202,3 @@ def _on_rows(
 ) -> Any:
     rows = rows_of(data)
     return work(rows) if len(rows) else None
-
-
-def _finite_moments(rows: Rows, data: Training) -> Moments | None:
-    if not (moments := rows.moments()).finite:
-        return None
-    if moments.bounds is not None:
-        p = data.X.shape[1]
-        data.summary = ColumnSummary(moments.mean[:p], *moments.bounds[:, :p])
-    return moments
-
-
-def _learn_pca(step: PCA, stream: Stream) -> None:
-    moments, columns, n_rows = stream.total(partial(_pca_summary, step.rows))
-    if not columns.count.all():
-        raise InputError(f"X has no value in {column_label(columns.count.argmin(), stream.names)}")
-    if moments is None:
-        raise InputError("X has too few complete rows for PCA: 0")
-    if not moments.finite:
-        raise too_large("X")
-    if moments.count == n_rows:
-        step.learn_moments(moments, _Revisit(stream, _all_rows), stream.names)
-    else:
-        observed = columns.mean, columns.deviation**2
-        step.learn_moments(moments, _Revisit(stream, _complete_rows), stream.names, observed)
-
-
-def _pca_summary(rule: str, data: Training) -> tuple[Moments | None, Deviations, int]:
-    """The moments of the complete rows, the deviations over all observed cells, and the height."""
-    n = len(data.X)
-    if (moments := _finite_moments(Rows(data.X), data)) is not None:
-        return moments, Deviations.of_moments(moments), n
-    strict = rule == "all"
-    require_finite(data.X, 'X, under rows="all",' if strict else "X", data.names, not strict)
-    moments = _on_rows(Rows.moments, _complete_rows, data)
-    if moments is not None and not moments.finite:
-        raise too_large("X")
-    return moments, Deviations.of(data), n
-
-
-def _all_rows(data: Training) -> Rows:
-    return Rows(data.X)
-
-
-def _complete_rows(data: Training) -> Rows:
-    return Rows(data.X, index=np.flatnonzero(~np.isnan(data.X).any(axis=1)))
-
-
-def _learn_pls(step: PLS, stream: Stream) -> None:
-    moments, precisions = stream.total(_pls_summary)
-    if not moments.finite:
-        raise too_large("X or Y")
-    step.learn_moments(moments, _Revisit(stream, _rows_with_y), max(precisions))
-
-
-def _pls_summary(data: Training) -> tuple[Moments, list[float]]:
-    rows = _rows_with_y(data)
-    if (moments := _finite_moments(rows, data)) is None:
-        require_finite(data.X, "X", data.names)
-        raise too_large("X or Y")
-    return moments, [rows.precision]
-
-
-def _rows_with_y(data: Training) -> Rows:
-    return Rows(data.X, np.ascontiguousarray(data.Y))

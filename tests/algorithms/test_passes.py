@@ -1,7 +1,6 @@
 """The passes over large matrices: their sums, their memory, and their threads."""
 
 import multiprocessing
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,6 +11,7 @@ from mvgen.algorithms import threads
 from mvgen.algorithms.moments import merge
 from mvgen.algorithms.rows import Rows
 from tests.algorithms.references import assert_close, centred, graded, responses, with_gaps
+from tests.support import peak_bytes
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -64,11 +64,7 @@ def test_a_tall_fit_does_not_copy_its_rows(step, form, monkeypatch):
     X = np.random.default_rng(0).random((200_000, 100), np.float32 if form == "float32" else float)
     X, y = np.asfortranarray(X) if form == "F" else X, X[:, 0] + X[:, 1] ** 2
     step.fit(X[:30_000].copy("K"), y[:30_000])
-    tracemalloc.start()
-    step.fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 3
+    assert peak_bytes(step.fit, X, y) < X.nbytes / 3
 
 
 def every_fit(_=None):

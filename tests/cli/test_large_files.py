@@ -1,7 +1,6 @@
 """The commands give the same output for a file that is streamed as for one that is read whole."""
 
 import io
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from mvgen.io import mapped, pieces
 from mvgen.io.table import ReadOptions
 from mvgen.io.tables import open_table
 from mvgen.model import blocks
+from tests.support import peak_bytes
 
 N, P = 1200, 20
 
@@ -172,12 +172,8 @@ def test_build_holds_no_copy_of_the_numbers(run, monkeypatch):
     line = "X.npy --response x9 --steps 'standardize, pls(4)'"
     count_as_large(monkeypatch, cells=2**17)
     run(f"build {line} --name fat --out out")
-    tracemalloc.start()
-    run(f"fit {line}")
-    run("predict out/fat.mvgen X.npy --out answers.csv")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8 * frame.size / 2
+    for command in f"fit {line}", "predict out/fat.mvgen X.npy --out answers.csv":
+        assert peak_bytes(run, command) < 8 * frame.size / 2
     X, y = frame.drop(columns="fat").to_numpy(), frame["fat"]
     wanted = mvgen.Pipeline(mvgen.Standardize(), mvgen.PLS(4)).fit(X, y).predict(X)
     assert_allclose(pd.read_csv("answers.csv")["predicted_x9"], wanted, atol=1e-9)

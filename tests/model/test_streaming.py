@@ -1,7 +1,6 @@
 """Fits from mapped arrays, chunks and Dask, against the fit in memory and against scikit-learn."""
 
 import pickle
-import tracemalloc
 
 import dask.array as da
 import dask.dataframe as frames
@@ -30,7 +29,7 @@ from mvgen import (
     Select,
     Standardize,
 )
-from mvgen.model import blocks
+from mvgen.model import blocks, fitting
 from tests.model.streams import (
     FORMS,
     N,
@@ -42,7 +41,7 @@ from tests.model.streams import (
     small_blocks,  # noqa: F401
     table,
 )
-from tests.support import dataset
+from tests.support import dataset, peak_bytes
 
 CHAINS = {
     "pca": (lambda: [PCA(4)], None),
@@ -68,6 +67,41 @@ def test_same_model_as_in_memory(name, form, tmp_path):
     assert_same_model(found, wanted, X, source)
     if y is not None:
         assert found.score(source, target) == pytest.approx(wanted.score(X, y), rel=1e-9)
+
+
+@pytest.mark.parametrize("spare", [0, 5 * N, 2**25])
+@pytest.mark.parametrize("name", CHAINS)
+def test_a_large_array_in_memory_gives_the_same_model_by_blocks(name, spare, monkeypatch):
+    (X, Y, labels), (steps, kind) = table(), CHAINS[name]
+    X, y = pd.DataFrame(X).add_prefix("x"), {"one": Y[:, 0], "two": Y, "labels": labels}.get(kind)
+    wanted = Pipeline(*steps()).fit(X, y)
+    monkeypatch.setattr(fitting, "LARGE_CELLS", 0)
+    monkeypatch.setattr(blocks.Held, "spare_cells", spare)
+    assert_same_model(Pipeline(*steps()).fit(X, y), wanted, X)
+
+
+@pytest.mark.parametrize("latent", [PCA(3), PLS(3)], ids=repr)
+def test_standardizing_a_large_array_makes_no_copy(latent):
+    X, Y, _ = table(100_000, 50)
+    model = Pipeline(Standardize(), latent).fit(X, Y[:, 0])
+    assert peak_bytes(model.fit, X, Y[:, 0]) < X.nbytes / 4
+
+
+@pytest.mark.parametrize("size", [1e-170, 1e-130, 1e170])
+@pytest.mark.parametrize("options", [{}, {"center": False}])
+def test_standardizing_copes_with_columns_whose_squares_do_not(size, options):
+    X, _, _ = table()
+    model = Pipeline(Standardize(**options), PCA(4))
+    wanted = model.fit(X).transform(X)
+    X[:, 5] *= size
+    assert_near(model.fit(pieces(X)).transform(X), wanted)
+
+
+def test_an_iterator_with_gaps_serves_to_standardize_and_project():
+    X, _, _ = table(offset=1e6)
+    X[:1000, 3], X[:, 8] = np.nan, 7.0
+    model = Pipeline(Standardize(), PCA(4), missing="project")
+    assert_same_model(model.unfitted().fit(iter(pieces(X))), model.fit(X), X)
 
 
 @pytest.mark.parametrize("form", ["mapped", "reader", "dask"])
@@ -202,11 +236,7 @@ def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch):
     X, Y, _ = table(100_000, 50)
     source, y = mapped((100 * X).astype(np.int16), tmp_path), Y[:, 0]
     model = Pipeline(MSC(), Standardize(), PLS(3)).fit(source[:9000], y[:9000])
-    tracemalloc.start()
-    model.fit(source, y).predict(source)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 3
+    assert peak_bytes(lambda: model.fit(source, y).predict(source)) < X.nbytes / 3
 
 
 def test_the_model_saves_and_verifies(tmp_path):

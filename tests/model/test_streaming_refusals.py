@@ -43,7 +43,7 @@ def test_an_iterator_serves_for_one_pass():
     assert_same_model(model.unfitted().fit(iter(Reader(X))), model.fit(X), X)
     assert_near(model.transform(iter(Reader(X))), model.transform(X))
     chunks = iter(pairs(X, Y))
-    for fit in (Pipeline(Standardize(), PCA(4)).fit, PLS(3).fit, PCA(3).fit_transform):
+    for fit in (Pipeline(MSC(), PCA(4)).fit, PLS(3).fit, PCA(3).fit_transform):
         with pytest.raises(InputError, match=r"one pass .* needs 2.*function that returns"):
             fit(chunks)
     assert PCA(3).fit(chunks).n_samples_ == N  # the refusals took nothing from it
@@ -56,7 +56,13 @@ def test_an_iterator_serves_for_one_pass():
 
 @pytest.mark.parametrize(
     ("steps", "passes"),
-    [([SNV()], 1), ([SNV(), PCA(3)], 1), ([MSC(), Standardize(), PCA(3)], 3), ([PLS(3)], 2)],
+    [
+        ([SNV()], 1),
+        ([SNV(), PCA(3)], 1),
+        ([MSC(), Standardize(), PCA(3)], 2),
+        ([PLS(3)], 2),
+        ([Standardize(), PLS(3)], 2),
+    ],
 )
 def test_the_number_of_passes(steps, passes):
     X, Y, _ = table()
@@ -102,6 +108,9 @@ def test_cross_validation_needs_all_the_rows(tmp_path):
         ([PCA(2)], (2500, 7), 1e200),
         ([PLS(2)], (2500, 7), np.nan),
         ([Standardize(), PLS(2)], (slice(None), 7), np.nan),
+        ([Standardize(), PLS(2)], (2500, 7), np.nan),
+        ([Standardize(), PCA(2, rows="all")], (2500, 7), np.nan),
+        ([Standardize(), PCA(2)], (2500, 7), np.inf),
         ([SNV(), PLS(2)], (2500, 7), np.nan),
         ([SNV(), SavGol(5), PCA(2)], 2500, 0.5),
         ([Standardize(), SavGol(5)], (2500, 7), np.nan),
