@@ -1,13 +1,12 @@
 """Least squares and linear discriminant analysis."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mvgen.algorithms.checks import warn
+from mvgen.algorithms.triangles import Triangle, safe_inverse
 from mvgen.errors import InputError
 from mvgen.model.inputs import Array, as_numbers, row_blocks
 from mvgen.model.limits import MAX_CHANNELS
@@ -17,8 +16,6 @@ from mvgen.model.training import Tally, Training, TrainingRows
 
 DEPENDENT = 1e-10
 """Directions with less than this share of the largest singular value are rounding noise."""
-WELL_CONDITIONED = 1e-5
-"""With eigenvalues no further apart than this, a Gram matrix keeps eleven digits."""
 
 
 class Linear(LinearPredictor):
@@ -54,12 +51,10 @@ class Linear(LinearPredictor):
         left, whitening = _whiten(factor[:, :p], tally.n_rows, data, self)
         self.weights_ = whitening @ (left.T @ factor[:, p:])
 
-    def _joint_factor(self, data: Training) -> "_Factor":
+    def _joint_factor(self, data: Training) -> Triangle:
         X, Y = data.X, data.Y
-        return _Factor(
-            _compress(
-                lambda rows: np.hstack([X[rows] - self.mean_, Y[rows] - self.bias_]), *X.shape
-            )
+        return Triangle.of(
+            lambda rows: np.hstack([X[rows] - self.mean_, Y[rows] - self.bias_]), *X.shape
         )
 
 
@@ -91,11 +86,9 @@ class LDA(LinearPredictor):
             totals += (np.arange(m)[:, None] == codes[rows]) @ (X[rows] - self.mean_)
         return np.bincount(codes, minlength=m), totals
 
-    def _within_factor(self, centres: Array, data: Training) -> "_Factor":
+    def _within_factor(self, centres: Array, data: Training) -> Triangle:
         X, codes = data.X, data.labels.codes
-        return _Factor(
-            _compress(lambda rows: X[rows] - self.mean_ - centres[codes[rows]], *X.shape)
-        )
+        return Triangle.of(lambda rows: X[rows] - self.mean_ - centres[codes[rows]], *X.shape)
 
 
 class LinearClassifier(Imported, LinearPredictor):
@@ -110,47 +103,20 @@ class LinearClassifier(Imported, LinearPredictor):
             raise InputError(f"unknown link {self.link_!r:.60}")
 
 
-@dataclass(frozen=True)
-class _Factor:
-    """What `_compress` gives, in a form that merges with that of other rows."""
-
-    matrix: Array
-
-    def __add__(self, other: "_Factor") -> "_Factor":
-        both: Any = np.linalg.qr(np.vstack([self.matrix, other.matrix]), mode="r")
-        return _Factor(both)
-
-
-def _compress(rows_of: Callable[[slice], Array], n: int, p: int) -> Array:
-    """A short matrix with the same cross-products as the tall one that `rows_of` gives in parts."""
-    if n <= 2 * p:
-        return rows_of(slice(None))
-    blocks = row_blocks(n, p, cells=max(2**16, 4 * p * p))
-    with np.errstate(all="ignore"):
-        gram = np.asarray(sum(block.T @ block for block in map(rows_of, blocks)))
-        lengths = np.sqrt(gram.diagonal())
-        correlation = gram / lengths / lengths[:, None]
-    if np.isfinite(correlation).all() and lengths.min() > 1e-140:
-        variances, axes = np.linalg.eigh(correlation)
-        if variances[0] > WELL_CONDITIONED * variances[-1]:
-            return np.sqrt(variances)[:, None] * axes.T * lengths
-    factor: Any = np.empty((0, len(gram)))
-    for rows in blocks:
-        factor = np.linalg.qr(np.vstack([factor, rows_of(rows)]), mode="r")
-    return factor
-
-
 def _whiten(
     factor: Array, n_rows: int, data: TrainingRows, step: LinearPredictor
 ) -> tuple[Array, Array]:
     """Orthonormal U and a matrix W with `factor @ W == U`, over the independent directions.
 
-    The factor's cross-products are the covariances times `n_rows`.
+    The factor is an upper triangle, whose cross-products are the covariances times `n_rows`.
     """
     # Judge dependence on columns of one size, so that it does not turn on their units.
     units = np.hypot.reduce(factor, axis=0, initial=0.0)
     units[data.constant_columns(step.mean_, units / np.sqrt(n_rows))] = np.inf
-    left, sizes, right = np.linalg.svd(factor / units, full_matrices=False)
+    factor = factor / units
+    if (inverse := safe_inverse(factor[: len(units)], 1 / DEPENDENT)) is not None:
+        return np.eye(*factor.shape), inverse / units[:, None]
+    left, sizes, right = np.linalg.svd(factor, full_matrices=False)
     rank = int((sizes > DEPENDENT * sizes[0]).sum())
     if rank < len(units):
         warn(

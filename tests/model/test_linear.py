@@ -8,17 +8,28 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
 from mvgen import LDA, PCA, SNV, InputError, Linear, MvgenWarning, Pipeline
+from mvgen.algorithms.triangles import Triangle
 from tests.model.samples import correlated, tecator, wine
 
 
 @pytest.mark.parametrize("n", [12, 200, 30_000])
-@pytest.mark.parametrize("noise", [1, 1e-5])
+@pytest.mark.parametrize("noise", [1, 1e-2, 1e-4, 1e-5])
 def test_least_squares_matches_lapack(n, noise):
     X = correlated(n, 8, noise=noise)
     Y = X[:, :2] * 3 + np.random.default_rng(1).normal(size=(n, 2))
     centred = X - X.mean(axis=0)
     expected = np.linalg.lstsq(centred, Y - Y.mean(axis=0))[0]
     assert_allclose(Linear().fit(X, Y).weights_, expected, atol=1e-8 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("condition", [1e2, 1e4, 3e5, 1e8])
+def test_the_triangle_keeps_the_smallest_singular_value(condition):
+    random, sizes = np.random.default_rng(0), np.geomspace(1, 1 / condition, 30)
+    left, right = (np.linalg.qr(random.normal(size=(n, 30)))[0] for n in (40_000, 30))
+    X = (left * sizes) @ right
+    triangle = Triangle.of(X.__getitem__, *X.shape).matrix
+    assert_array_equal(triangle, np.triu(triangle))
+    assert_allclose(np.linalg.svdvals(triangle), sizes, rtol=max(1e-11, 1e-15 * condition))
 
 
 def test_least_squares_does_not_depend_on_units():
