@@ -229,7 +229,7 @@ def response_products(X: Array, origin: Array, Y: Array) -> tuple[Array, Array]:
         _add_responses(cross, totals, block, X, origin[None], Y[part], rows)
         return cross, totals.swapaxes(0, 1).reshape(4, -1)[:, :p]
 
-    crosses, tallies = zip(*map_threads(run, long_parts(X, Y.shape[1])), strict=True)
+    crosses, tallies = zip(*map_threads(run, long_parts(X, Y.shape[1] or 1)), strict=True)
     return reduce(operator.iadd, crosses), reduce(_merge_totals, tallies)
 
 

@@ -9,7 +9,7 @@ from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import Array, Names, require_finite, too_large, warn
 from mvgen.algorithms.jit import kernel
 from mvgen.algorithms.moments import Moments
-from mvgen.algorithms.rows import Rows, Source, accurate_root
+from mvgen.algorithms.rows import LARGE_CELLS, Rows, Source, accurate_root, read_once
 from mvgen.algorithms.simpls import NO_MATRIX, NO_VECTOR, Multiply, Scatter, simpls
 from mvgen.errors import InputError
 
@@ -118,9 +118,10 @@ def most_components(n: int, p: int, wanted: int | None = None) -> int:
 def fit_regression(rows: Rows, k: int, intercept: bool, names: Names = None) -> Regression:
     """By whichever route suits the shape. `rows.Y` is finite float64."""
     assert rows.Y is not None
-    n, p = len(rows), rows.X.shape[1]
+    n, p, m = len(rows), rows.X.shape[1], rows.Y.shape[1]
+    mostly_y = m > p and m * m > 16 * k * p  # Y'Y, which is of no use, would be most of the work
     with np.errstate(all="ignore"), serial_blas(rows.large):
-        if not rows.large:
+        if mostly_y or not rows.large:
             fit = _fit_copy(rows, k, intercept)
         elif n > p and not _streams(rows, k):
             moments = rows.moments()
@@ -163,24 +164,27 @@ def fit_moments(
     if fit.rank == k:
         return fit
     root = accurate_root(source, moments, origin)
-    return _fit_centred(columns, root[:, :p].copy(), root[:, p:], k)
-
-
-def _fit_centred(columns: _Columns, X: Array, Y: Array, k: int) -> Regression:
+    X, Y = root[:, :p].copy(), root[:, p:]
     return columns.fit(Y.T @ X, (NO_MATRIX, NO_VECTOR, X, 1.0), k)
 
 
 def _fit_copy(rows: Rows, k: int, intercept: bool) -> Regression | None:
     rows = rows if rows.index is None else rows.pick(slice(None))
-    X, Y = np.array(rows.X, np.float64, order="C"), np.array(rows.Y, order="C")
-    (n, p), totals = X.shape, np.zeros((2, X.shape[1] + Y.shape[1]))
-    mean, squares = totals
+    assert rows.Y is not None
+    X, Y, (n, p) = np.array(rows.X, np.float64, order="C"), rows.Y, rows.X.shape
+    mean, squares = np.zeros((2, p + Y.shape[1]))
     centre_columns(X, intercept, mean[:p], squares[:p])
-    centre_columns(Y, intercept, mean[p:], squares[p:])
+    if Y.size > LARGE_CELLS:
+        reading = read_once(Y, X, intercept)
+        cross, mean[p:], squares[p:] = reading.products.T, reading.mean, reading.squares
+    else:
+        centre_columns(Y := Y.copy(), intercept, mean[p:], squares[p:])
+        cross = Y.T @ X
     if not math.isfinite(squares.sum()):
         return None
     centre = mean if intercept else np.zeros_like(mean)
-    return _fit_centred(_Columns(n, p, mean, centre, squares, rows.precision), X, Y, k)
+    columns = _Columns(n, p, mean, centre, squares, rows.precision)
+    return columns.fit(cross, (NO_MATRIX, NO_VECTOR, X, 1.0), k)
 
 
 @kernel
@@ -200,22 +204,16 @@ def centre_columns(X: Array, wanted: bool, mean: Array, squares: Array) -> None:
 
 def _fit_streaming(rows: Rows, k: int, intercept: bool) -> Regression | None:
     """A reading of X for each component, which beats X'X when the columns are many."""
-    from mvgen.algorithms.kernels import response_products
     from mvgen.algorithms.streaming import Multiplier, in_reading_order
 
     X, Y, (n, p) = in_reading_order(rows.X, k), np.array(rows.Y, order="C"), rows.X.shape
     mean, squares = np.zeros((2, p + Y.shape[1]))
     centre_columns(Y, intercept, mean[p:], squares[p:])
-    origin = Rows(X).origin()
-    cross, totals = response_products(X, origin, Y)
-    offset = totals[0] / n
-    mean[:p], squares[:p] = origin + offset, totals[1] - n * offset**2
-    cross += np.outer(Y.sum(axis=0), -offset if intercept else origin)
-    if not intercept:
-        squares[:p] += n * mean[:p] ** 2
+    reading = read_once(X, Y, intercept)
+    mean[:p], squares[:p] = reading.mean, reading.squares
     if not math.isfinite(squares.sum()):
         return None
     centre = mean if intercept else np.zeros_like(mean)
-    columns = _Columns(n, p, mean, centre, squares, rows.precision, origin + totals[2:])
-    fit = columns.fit(cross, multiplier := Multiplier(X, centre[:p], k), k)
+    columns = _Columns(n, p, mean, centre, squares, rows.precision, reading.bounds)
+    fit = columns.fit(reading.products, multiplier := Multiplier(X, centre[:p], k), k)
     return replace(fit, scores=multiplier.scores(fit.weights))

@@ -131,6 +131,36 @@ class Rows:
         return result
 
 
+class Reading(NamedTuple):
+    """What one pass finds of each column. Not finite if a cell is not."""
+
+    products: Array
+    """With each of the other columns that were given."""
+    origin: Array
+    offset: Array
+    """From the origin to the mean."""
+    squares: Array
+    bounds: Array
+
+    @property
+    def mean(self) -> Array:
+        return self.origin + self.offset
+
+
+def read_once(X: Array, others: Array, centred: bool = True) -> Reading:
+    """Products and squares are about the mean of X, or else about zero. `others` are as given."""
+    from mvgen.algorithms.kernels import response_products
+
+    n, origin = len(X), Rows(X).origin()
+    products, totals = response_products(X, origin, others)
+    offset = totals[0] / n
+    products += np.outer(others.sum(axis=0), -offset if centred else origin)
+    squares = totals[1] - n * offset**2
+    if not centred:
+        squares += n * (origin + offset) ** 2
+    return Reading(products, origin, offset, squares, origin + totals[2:])
+
+
 def row_products(matrix: Array) -> Array:
     """`matrix @ matrix.T`."""
     if matrix.size <= LARGE_CELLS:

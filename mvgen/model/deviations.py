@@ -8,9 +8,12 @@ from functools import partial
 import numpy as np
 
 from mvgen.algorithms.moments import Moments
+from mvgen.algorithms.rows import read_once
 from mvgen.algorithms.threads import map_threads
 from mvgen.model.inputs import Array, row_blocks
-from mvgen.model.training import Training
+from mvgen.model.training import SMALL_CELLS, ColumnSummary, Training
+
+TINY = 1e-120
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,24 @@ class Deviations:
 
     @classmethod
     def of(cls, data: Training) -> Deviations:
-        """By the corrected two-pass formula. NaN is skipped, and infinity refused."""
+        """NaN is skipped, and infinity refused."""
+        return (cls._in_one_pass(data) if data.X.size > SMALL_CELLS else None) or cls._of_any(data)
+
+    @classmethod
+    def _in_one_pass(cls, data: Training) -> Deviations | None:
+        n, p = data.X.shape
+        with np.errstate(all="ignore"):
+            reading = read_once(data.X, np.empty((n, 0)))
+            rms = np.sqrt(reading.squares.clip(0) / n)
+        columns = cls(np.full(p, float(n)), reading.origin, reading.offset, rms)
+        if not columns.can_be_squared:
+            return None
+        data.summary = ColumnSummary(reading.mean, *reading.bounds)
+        return columns
+
+    @classmethod
+    def _of_any(cls, data: Training) -> Deviations:
+        """By the corrected two-pass formula."""
         data.require_finite(allow_nan=True)
         mean, low, high, gaps = data.summarised()
         # Working in units of the range keeps the squares from overflowing or vanishing.
@@ -52,6 +72,12 @@ class Deviations:
     def deviation(self) -> Array:
         """Over n - 1."""
         return self.rms * np.sqrt(self.count / (self.count - 1).clip(1))
+
+    @property
+    def can_be_squared(self) -> bool:
+        """Whether the columns are finite, and none so small that its squares may vanish."""
+        sizes = np.abs(self.origin) + np.abs(self.offset) + self.rms
+        return bool(((sizes == 0) | ((sizes > TINY) & (sizes < np.inf))).all())
 
     def standardized(self, mean: Array, scale: Array) -> Deviations:
         origin = (self.origin - mean) / scale

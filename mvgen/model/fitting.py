@@ -17,9 +17,7 @@ from mvgen.model.inputs import (
     training_rows,
 )
 from mvgen.model.profile import Record, Sample
-from mvgen.model.training import Training
-
-LARGE_CELLS = 2**21  # a preprocessed copy of fewer cells is no burden
+from mvgen.model.training import SMALL_CELLS, Training
 
 
 def fit_chain(
@@ -29,7 +27,7 @@ def fit_chain(
     if (blocks := as_blocks(X)) is not None and _streams(chain, blocks, output_wanted, y):
         return _fit_blocks(chain, blocks, y, groups), None
     rows, names = training_rows(X)
-    if rows.size > LARGE_CELLS:
+    if rows.size > SMALL_CELLS:
         from mvgen.model.streaming import spares_a_copy
 
         if spares_a_copy(chain, *rows.shape):

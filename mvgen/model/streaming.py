@@ -14,7 +14,7 @@ from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.checks import column_label, require_finite, too_large
 from mvgen.algorithms.rows import Rows
 from mvgen.errors import InputError
-from mvgen.model.blocks import NEEDS_ALL_ROWS, Blocks, Held, read_again
+from mvgen.model.blocks import NEEDS_ALL_ROWS, Blocks, Held, block_height, read_again
 from mvgen.model.chain import Chain, in_step, introduce
 from mvgen.model.channelwise import Standardize
 from mvgen.model.inputs import Array
@@ -56,8 +56,11 @@ def spares_a_copy(chain: Chain, n_rows: int, width: int) -> bool:
     first, *others = chain.steps
     if not others or first.projects or not suits_stream(others[0], True, n_rows, width):
         return False
-    quick = _shares_pass(first, others[0]) and (width <= NARROW or not others[0].supervised)
-    return quick or n_rows * width > Held.spare_cells
+    if _shares_pass(first, others[0]):
+        several_narrow_blocks = width <= NARROW and n_rows > block_height(width)
+        if isinstance(others[0], PCA) or several_narrow_blocks:
+            return True
+    return n_rows * width > Held.spare_cells
 
 
 def fit_blocks(chain: Chain, blocks: Blocks, as_training: Callable[[Array], Training]) -> Sample:

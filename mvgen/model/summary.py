@@ -14,8 +14,6 @@ from mvgen.model.deviations import Deviations
 from mvgen.model.inputs import Array
 from mvgen.model.training import ColumnSummary, Training
 
-TINY = 1e-120  # below this, the squares of a column's variation may vanish
-
 
 @dataclass(frozen=True)
 class Summary:
@@ -50,9 +48,7 @@ class Summary:
     @property
     def is_scalable(self) -> bool:
         """Whether no square has overflowed or vanished, as none would in standardized rows."""
-        sizes = np.abs(self.columns.origin) + np.abs(self.columns.offset) + self.columns.rms
-        finite = self.moments is None or self.moments.finite
-        return finite and not ((sizes > 0) & (sizes < TINY)).any()
+        return self.columns.can_be_squared and (self.moments is None or self.moments.finite)
 
     def standardized(self, mean: Array, scale: Array) -> Summary:
         """The summary that the rows `(X - mean) / scale` would have."""

@@ -67,11 +67,16 @@ def test_all_components_of_ill_conditioned_data_give_least_squares(n, seed):
             assert_close(slopes, expected, 1e-7)
 
 
-def test_more_responses_than_columns():
-    Y = responses(X, 15)
-    (W, P, Q), result = simpls(centred(X), centred(Y), 4), mvgen.plsregress(X, Y, 4)
+@pytest.mark.parametrize(("intercept", "offset"), [(True, 1e4), (False, 1)])
+@pytest.mark.parametrize(("n", "m"), [(24, 15), (2_001, 403), (15_001, 41)])
+def test_more_responses_than_columns(n, m, intercept, offset):
+    X = graded(n, 6)
+    Y = responses(X, m) + offset
+    X0, Y0 = (centred(X), centred(Y)) if intercept else (X, Y)
+    (W, P, Q), result = simpls(X0, Y0, 4), mvgen.plsregress(X, Y, 4, intercept=intercept)
     for ours, known in (result.stats.w, W), (result.xl, P), (result.yl, Q):
         assert_close(ours, known, 1e-10)
+    assert_close(result.pctvar[1], np.sum(Q**2, axis=0) / np.sum(Y0**2), 1e-10)
 
 
 @pytest.mark.filterwarnings("ignore:PLS stops at rank")

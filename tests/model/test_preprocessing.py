@@ -92,6 +92,21 @@ def test_standardize_matches_scipy_and_skips_gaps(shape, layout):
     assert_allclose(step.transform(X[1:7]), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("shape", [(70_001, 5), (31, 9_001)], ids=str)
+def test_standardize_a_large_table(shape, unit, order):
+    X = np.array(correlated(*shape) + 1e6, order=order)
+    X[:, 2] = 0.1
+    deviations = np.std(X - X[0], axis=0, ddof=1)
+    X[:, 1] *= (unit := 2.0 ** np.round(np.log2(unit)))
+    deviations[1:3] = deviations[1] * unit, 1
+    step = Standardize().fit(X)
+    assert_allclose(step.scale_, deviations, rtol=1e-12)
+    assert_allclose(step.mean_, X[0] + (X - X[0]).mean(axis=0), rtol=1e-15)
+    assert_array_equal(step.profile_.high, X.max(axis=0))
+
+
 @pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
 def test_standardize_at_any_scale_and_with_a_constant_column(unit):
     X = np.column_stack([np.array([1.0, 2, 3]) * unit, np.full(3, 0.1), 1e9 + np.arange(3)])

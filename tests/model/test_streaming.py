@@ -75,7 +75,7 @@ def test_a_large_array_in_memory_gives_the_same_model_by_blocks(name, spare, mon
     (X, Y, labels), (steps, kind) = table(), CHAINS[name]
     X, y = pd.DataFrame(X).add_prefix("x"), {"one": Y[:, 0], "two": Y, "labels": labels}.get(kind)
     wanted = Pipeline(*steps()).fit(X, y)
-    monkeypatch.setattr(fitting, "LARGE_CELLS", 0)
+    monkeypatch.setattr(fitting, "SMALL_CELLS", 0)
     monkeypatch.setattr(blocks.Held, "spare_cells", spare)
     assert_same_model(Pipeline(*steps()).fit(X, y), wanted, X)
 
