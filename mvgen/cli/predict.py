@@ -94,13 +94,12 @@ def _ids(asked: data.Query, model: Pipeline) -> list[str]:
     """Columns that are neither inputs nor responses, and hold no measurement."""
     table, inputs = asked.table, set(asked.names)
     is_response = data.among(model.response_names_ or ())
+    head = table.take(np.arange(min(200, len(table.rows))))
 
     def identifies(name: str) -> bool:
         if cells.names_an_id(name):
             return True
-        start = [
-            cell for cell in table.take(np.arange(min(200, len(table.rows)))).labels(name) if cell
-        ]
+        start = [cell for cell in head.labels(name) if cell]
         has_words = not all(c in cells.NUMBER_GAPS or cells.looks_like_number(c) for c in start)
         return has_words or (bool(start) and cells.are_whole(start))
 

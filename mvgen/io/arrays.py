@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -161,7 +162,8 @@ def _dataset(source: str, dataset: np.ndarray, options: ReadOptions) -> Table:
         header = [number_text(float(value)) for value in axis.flat]
     table = _table(source, data, options, header)
     if (samples := labels(down)) and "sample" not in table.names:
-        table.frame.insert(0, "sample", samples)
+        first = pd.DataFrame({"sample": samples})
+        table = replace(table, frame=pd.concat([first, table.frame], axis=1))
     for mode, noun in ((down, "row"), (across, "column")):
         included = first_set("include", mode)
         if included is not None and (excluded := data.shape[mode] - included.size):

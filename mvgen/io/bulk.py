@@ -5,14 +5,12 @@ would pass over in silence raises `Irregular`, so the result is the table that `
 """
 
 import io
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from mmap import mmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,7 +23,7 @@ from mvgen.io.text import encoding_notes, encoding_of
 
 LEAST_PART = 2**19  # bytes that are worth a thread
 _BLOCK = 2**18  # bytes scanned at a time, to stay in cache
-_FEW_ROWS = 500  # with fewer, pandas' work for each column outweighs its faster parser
+_FEW_ROWS = 500  # in a part with fewer, pandas' work for each column outweighs the parsing
 
 
 class Irregular(Exception):
@@ -134,8 +132,7 @@ def read(source: str, data: mmap, body: range, plan: Plan, options: ReadOptions)
     ]
     if plan.whole and any(map_threads(Lines.has_leading_zero, parts)):
         plan = replace(plan, text=plan.text | plan.whole, whole=set())
-    with mixed_types_unsaid():
-        parsed = map_threads(partial(parse, plan=plan, options=options), parts)
+    parsed = map_threads(partial(parse, plan=plan, options=options), parts)
     frames, numbers, lengths = zip(*parsed, strict=True)
     starts = plan.first.number + np.cumsum([0, *lengths[:-1]])
     frame = pd.concat(frames, ignore_index=True)
@@ -159,22 +156,13 @@ def read(source: str, data: mmap, body: range, plan: Plan, options: ReadOptions)
     )
 
 
-def mixed_types_unsaid() -> AbstractContextManager[Any]:
-    """`parse` checks the types itself. The filter is process-wide: set it outside threads."""
-    return warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
-
-
 def _edges(data: mmap, body: range, plan: Plan) -> list[int]:
     """Line ends that cut the body into parts for the threads. A cut inside quotes fails later."""
-    least = max(LEAST_PART, _FEW_ROWS * _row_length(plan))
+    least = max(LEAST_PART, _FEW_ROWS * len(",".join(plan.first.cells)))
     n_parts = min(thread_count(), len(body) // least)
     middles = (body.start + len(body) * part // n_parts for part in range(1, n_parts))
     cuts = {data.find(b"\n", middle, body.stop) + 1 for middle in middles} - {0}
     return sorted({body.start, *cuts, body.stop})
-
-
-def _row_length(plan: Plan) -> int:
-    return len(",".join(plan.first.cells))
 
 
 class Parsed(NamedTuple):
@@ -188,8 +176,6 @@ class Parsed(NamedTuple):
 def parse(lines: Lines, plan: Plan, options: ReadOptions) -> Parsed:
     if lines.separator == ";" and not plan.sure_of_decimal:
         require(b"." not in lines.data)  # it may separate thousands
-    if _is_wide(lines, plan) and (parsed := _parse_wide(lines, plan)):
-        return parsed
     frame, width = _parse(lines, plan, options), len(plan.names)
     n_lines = len(frame)
     require(frame.index.equals(pd.RangeIndex(n_lines)))  # a long first row becomes an index
@@ -212,39 +198,6 @@ def require_closed_quotes(written: list[str]) -> None:
 def require(condition: object) -> None:
     if not condition:
         raise Irregular
-
-
-def _is_wide(lines: Lines, plan: Plan) -> bool:
-    few_rows = len(lines.data) < _FEW_ROWS * _row_length(plan)
-    plain = plan.decimal == "." and lines.separator != " " and not lines.is_padded
-    return few_rows and plain and len(plan.first.cells) == len(plan.names) > 100 > len(plan.text)
-
-
-def _parse_wide(lines: Lines, plan: Plan) -> Parsed | None:
-    """A few long spectra in one block, or None if they have gaps."""
-    texts: dict[int, list[str]] = {i: [] for i in plan.text}
-    written = lines.data.splitlines()
-    filled = [number for number, line in enumerate(written) if line.strip(plan.padding)]
-    require(filled)
-
-    def collector(column: list[str]) -> Callable[[str], float]:
-        return lambda cell: column.append(cell) or 0.0  # type: ignore[func-returns-value]
-
-    with suppress(ValueError):
-        values = np.loadtxt(
-            (written[number].decode(lines.encoding or "") for number in filled),
-            delimiter=lines.separator,
-            comments=None,
-            quotechar='"',
-            converters={i: collector(column) for i, column in texts.items()},
-            ndmin=2,
-        )
-        require(values.shape == (len(filled), len(plan.names)))
-        frame = pd.DataFrame(values, copy=False)
-        for i, column in texts.items():
-            frame[i] = pd.Series(column, dtype="str")
-        return Parsed(_with_integers(frame, plan), np.array(filled), len(written))
-    return None
 
 
 def _parse(lines: Lines, plan: Plan, options: ReadOptions) -> pd.DataFrame:
@@ -280,6 +233,7 @@ def _read_csv(
             dtype=dict.fromkeys(text, "str") or None,
             keep_default_na=False,
             na_values=gaps,
+            low_memory=False,  # or a column could have a different type in each of its chunks
         )
     except (ValueError, OverflowError):
         raise Irregular from None
@@ -326,10 +280,11 @@ def typed(
 ) -> tuple[grid.Column, bool]:
     """As `grid.typed_column`, but labels are looked at once each."""
     codes, distinct = pd.factorize(column.array)
-    written = [*(cell.strip() for cell in distinct.tolist()), ""]  # a gap has the code -1
+    found, is_text = distinct.tolist(), options.is_text(name)
+    if found and cells.are_plain_labels(found, is_text) and set(options.missing).isdisjoint(found):
+        return column.array, False
+    written = [*(cell.strip() for cell in found), ""]  # a gap has the code -1
     require_closed_quotes(written)
-    if options.is_text(name) or not any(map(cells.looks_like_number, written)):
-        labels, _ = grid.typed_column(name, written, decimal, options)
-        as_written = labels[:-1].tolist() == distinct.tolist()
-        return column.array if as_written else labels[codes], False
+    if is_text or not any(map(cells.looks_like_number, written)):
+        return grid.typed_column(name, written, decimal, options)[0][codes], False
     return grid.typed_column(name, np.array(written, object)[codes].tolist(), decimal, options)

@@ -36,9 +36,19 @@ names_an_id = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|index|idx|no|nr|number|#)|sample|sampleid|row|unnamed.*)\.?|.*[a-z]I[dD]"
 ).fullmatch
 
-looks_like_number = re.compile(
-    f"{_number_pattern('.')}|{_number_pattern(',')}", re.IGNORECASE
-).fullmatch
+_ANY_NUMBER = f"{_number_pattern('.')}|{_number_pattern(',')}"
+looks_like_number = re.compile(_ANY_NUMBER, re.IGNORECASE).fullmatch
+
+_A_NUMBER_LINE = re.compile(rf"\n(?:{_ANY_NUMBER})\n", re.IGNORECASE)
+_AN_UNTIDY_LINE = re.compile(r'\n(?:[\0- "]|(?<=[\0- ]\n))')
+
+
+def are_plain_labels(cells: Sequence[str], even_numbers: bool) -> bool:
+    """A quick way to be sure that each cell is text that stays as it is written."""
+    lines = "\n".join(["", *cells, ""])
+    if not lines.isascii() or lines.count("\n") != len(cells) + 1 or _AN_UNTIDY_LINE.search(lines):
+        return False
+    return NUMBER_GAPS.isdisjoint(cells) and (even_numbers or not _A_NUMBER_LINE.search(lines))
 
 
 def tidy(cell: str) -> str:

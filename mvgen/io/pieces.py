@@ -95,7 +95,7 @@ class _Reader:
             for data, is_last in _pieces(file, self.path.stat().st_size):
                 piece = bulk.Lines(data, self.plan.separator, self.options.encoding)
                 self.encodings.add(piece.encoding)
-                with rows_counted_from(done), bulk.mixed_types_unsaid():
+                with rows_counted_from(done):
                     try:
                         bulk.require(not is_last)
                         frame, length = self._quickly(piece)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -51,16 +52,17 @@ class Table:
     damaged: tuple[str, ...] = ()  # columns of numbers with unreadable cells, held as text
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return self.frame.columns.tolist()
 
-    @property
+    @cached_property
     def text_names(self) -> list[str]:
         return [name for name, dtype in self.frame.dtypes.items() if dtype.kind == "O"]
 
     def empty_names(self) -> set[str]:
-        return set(self.frame.columns[self.frame.isna().all()])
+        suspects = self.frame.loc[:, self.frame.iloc[:1].isna().all()]
+        return set(suspects.columns[suspects.isna().all()])
 
     def place(self, position: int, name: str) -> str:
         along, across = ("column", "row") if self.transposed else ("row", "column")
