@@ -11,6 +11,7 @@ from mvgen.compiler.program import Node
 # An estimate is not a bound. Once rows are centred, errors also grow with a row's distance, and
 # real rows reach further than probes.
 _MARGINS = {False: 8, True: 20}
+_GAIN_MARGIN = 4
 
 
 def rounding_error(node: Linear, dtype: np.dtype, centred: bool = True) -> NDArray:
@@ -39,6 +40,13 @@ def is_accurate(node: Linear, number_format: NumberFormat, centred: bool = True)
     error = rounding_error(node, number_format.input, centred)
     spread = node.probes.astype(float).std(axis=0)
     return bool((error * _MARGINS[centred] <= number_format.value_tolerance * spread).all())
+
+
+def bears_gain_error(node: Linear, number_format: NumberFormat) -> bool:
+    """Whether the outputs stay accurate when the whole row is scaled by a rounding error."""
+    error = np.finfo(number_format.input).eps * np.abs(node.matrix.apply(node.source.typical))
+    spread = node.probes.astype(float).std(axis=0)
+    return bool((error * _GAIN_MARGIN <= number_format.value_tolerance * spread).all())
 
 
 def _is_raw(node: Node) -> bool:

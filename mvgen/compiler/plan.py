@@ -11,6 +11,7 @@ from mvgen.compiler.lowering import lower
 from mvgen.compiler.operations import GapSolve, Input
 from mvgen.compiler.options import Options
 from mvgen.compiler.program import Function, Node, Program, in_order
+from mvgen.compiler.spheres import steady_gains
 from mvgen.compiler.storage import stored_nodes
 from mvgen.model.pipeline import Pipeline
 from mvgen.model.tree import TreeModel
@@ -64,6 +65,7 @@ def plan(model: Pipeline, options: Options) -> Plan:
     else:
         program = drop_implied_guards(program, options.updatable)
         if not options.updatable:
+            program = steady_gains(program, options.format)
             program = difference_smooth_rows(program, options.format)
         program = to_floats(program, options)
     return Plan(model, options, program, stored_nodes(program, options))

@@ -59,6 +59,23 @@ def test_late_components_of_smooth_spectra(generate, steps):
     assert report.ok, report
 
 
+@pytest.mark.parametrize("target", ["portable", "native"])
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [
+        ("tecator", [mvgen.Normalize()]),
+        ("corn_m5", [mvgen.Normalize()]),
+        ("corn_m5", [SNV()]),
+        ("corn_m5", [SavGol(15, 2, deriv=1), SNV(ddof=0), Standardize()]),
+    ],
+    ids=str,
+)
+def test_late_components_do_not_magnify_the_rounding_of_the_gain(generate, name, steps, target):
+    X, y, _ = spectra(name)
+    report = mvgen.verify(generate(Pipeline(*steps, PLS(15)).fit(X, y), target=target), X)
+    assert report.ok, report
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_matlabs_code_generation_example(generate, dtype):
     X, ratings = credit()
