@@ -162,3 +162,18 @@ def test_the_float_helpers(generate):
     }}"""
     printed = run_program(main, generate(model, dtype="fixed"), flags=["-DM_FLOAT_HELPERS"]).split()
     assert list(map(float, printed)) == pytest.approx([model.predict(X[0]), 2, -1], abs=0.1)
+
+
+def test_the_float_helpers_pass_over_unused_readings(generate):
+    X = np.random.default_rng(0).normal(size=(50, 4))
+    model = mvgen.Pipeline(mvgen.Select([3, 1]), mvgen.Linear()).fit(X, X[:, 1] - X[:, 3])
+    main = """int main(void) {
+        float readings[] = {0.0f / 0.0f, 1.5f, 1e9f, 0.5f};
+        m_input_t x[M_N_INPUTS];
+        m_output_t y[1];
+        if (m_from_float(readings, x) || m_predict(x, y)) return 1;
+        readings[3] = readings[0];
+        printf("%g %d", m_y_to_float(y, 0), m_from_float(readings, x));
+    }"""
+    printed = run_program(main, generate(model, dtype="fixed"), flags=["-DM_FLOAT_HELPERS"]).split()
+    assert list(map(float, printed)) == pytest.approx([1, -1], abs=1e-2)
