@@ -10,7 +10,7 @@ from mvgen.algorithms.checks import Array, too_large
 from mvgen.algorithms.lanczos import leading_eigenpairs
 from mvgen.algorithms.moments import Moments
 from mvgen.algorithms.rows import Source, accurate_root, row_products
-from mvgen.algorithms.threads import split_evenly
+from mvgen.algorithms.threads import map_threads, split_evenly
 
 GRAM_REACH = 1e-6  # an eigenvalue this far below the first still has ten correct digits
 TRIDIAGONAL_ORDER = 150  # below this, all the vectors cost little more than a few
@@ -92,11 +92,12 @@ def eigen_spectrum(gram: Array, keep: Keep, dof: int) -> Spectrum:
         raise too_large("X")
     if total > 0 and keep.count and keep.is_few_of(order):
         rest = gram / total
-        if (pairs := leading_eigenpairs(rest, keep.count)) is not None:
-            shares, axes = pairs
-            for part in split_evenly(order, order // 64):
-                rest[part] -= (axes[part] * shares) @ axes.T
-            return Spectrum(shares * total, axes, _power_traces(rest), total)
+        with serial_blas():
+            if (pairs := leading_eigenpairs(rest, keep.count)) is not None:
+                shares, axes = pairs
+                for part in split_evenly(order, order // 64):
+                    rest[part] -= (axes[part] * shares) @ axes.T
+                return Spectrum(shares * total, axes, _power_traces(rest), total)
     if total > 0 and keep.is_part_of(order):
         with serial_blas(order < 2 * PARTIAL_ORDER):
             return _tridiagonal_spectrum(gram, total, keep, dof)
@@ -120,9 +121,19 @@ def _tridiagonal_spectrum(gram: Array, total: float, keep: Keep, dof: int) -> Sp
 
 
 def _power_traces(matrix: Array) -> Array:
-    return np.array(
-        [matrix.trace(), np.vdot(matrix, matrix), np.vdot(row_products(matrix.T), matrix)]
-    )
+    """Of the first three powers of a symmetric matrix.
+
+    The third sums `M[i, j] M[j, k] M[k, i]`, in which any order of i, j and k gives the same term.
+    """
+
+    def cubes_through(band: slice) -> float:
+        rows, before, after = matrix[band], slice(band.start), slice(band.stop, None)
+        one_in_band = np.vdot(rows[:, before] @ matrix[before, after], rows[:, after])
+        terms = (rows[:, band] @ rows) * rows  # with two indices in the band, or all three
+        return 6 * one_in_band + 3 * terms.sum() - 2 * terms[:, band].sum()
+
+    cubes = sum(map_threads(cubes_through, split_evenly(len(matrix), len(matrix) // 80)))
+    return np.array([matrix.trace(), np.vdot(matrix, matrix), cubes])
 
 
 def _svd_spectrum(matrix: Array, keep: Keep, dof: int) -> Spectrum:
