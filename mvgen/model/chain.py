@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from mvgen.algorithms.blas import serial_blas
 from mvgen.algorithms.threads import map_threads
 from mvgen.errors import InputError
 from mvgen.model.inputs import Array, row_blocks
@@ -199,6 +201,9 @@ class _Passage:
 
 def _non_finite_rows(Z: Array) -> Array | None:
     """A mask of the rows, or None in the usual case that there are none."""
+    cells = Z.ravel()
+    if math.isfinite(cells.dot(cells)):  # quicker than a test of each cell
+        return None
     finite = np.isfinite(Z)
     return None if finite.all() else np.asarray(~finite.all(axis=1))
 
@@ -240,7 +245,8 @@ def map_blocks(formula: Callable[[Array], Array], X: Array) -> Array:
         return head
     result = np.empty((len(X), head.shape[1]))
     result[first] = head
-    map_threads(lambda rows: np.copyto(result[rows], answer(rows)), others)
+    with serial_blas(len(others) > 1):
+        map_threads(lambda rows: np.copyto(result[rows], answer(rows)), others)
     return result
 
 
