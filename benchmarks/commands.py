@@ -30,6 +30,7 @@ def files(folder: Path) -> Iterator[tuple[str, ...]]:
         "CSV 20,000 x 100": (table(20_000, 100), {}),
         "CSV 200 x 5,000": (table(200, 5_000), {}),
         "CSV 200,000 x 10 and labels": (labelled, {}),
+        "CSV 200,000 x 10 and IDs": (labelled.assign(kind="s" + labelled.index.astype(str)), {}),
         "CSV 20,000 x 100, whole counts": ((table(20_000, 100) * 1000).astype(int), {}),
         "CSV 20,000 x 100, decimal commas": (table(20_000, 100), {"sep": ";", "decimal": ","}),
     }

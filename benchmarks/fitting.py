@@ -135,12 +135,45 @@ def tree(n: int, p: int) -> Contest:
     return Contest(lambda: mvgen.Tree().fit(X, labels), {"scikit-learn": peer})
 
 
+def chain(n: int, p: int, steps: str) -> Contest:
+    """A pipeline beside the same stages from scikit-learn, SciPy and ikpls."""
+    from ikpls.numpy import PLS
+    from scipy import signal, stats
+    from sklearn.decomposition import PCA
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+    from sklearn.linear_model import LinearRegression
+    from sklearn.preprocessing import StandardScaler
+
+    X, Y = low_rank(n, p)
+    y, labels, algorithm = Y[:, 0], np.digitize(Y[:, 0], [-2, 0, 2]), 2 if n > p else 1
+    ours, peer = {
+        "standardize, pca": (
+            [mvgen.Standardize(), mvgen.PCA(5)],
+            lambda: PCA(5).fit(StandardScaler().fit_transform(X)),
+        ),
+        "standardize, pls": (
+            [mvgen.Standardize(), mvgen.PLS(5)],
+            lambda: PLS(algorithm, scale_Y=False).fit(X, y, 5),
+        ),
+        "snv, savgol, pls": (
+            [mvgen.SNV(), mvgen.SavGol(15, 2, deriv=1), mvgen.PLS(5)],
+            lambda: PLS(algorithm, scale_X=False, scale_Y=False).fit(
+                signal.savgol_filter(stats.zscore(X, axis=1, ddof=1), 15, 2, deriv=1), y, 5
+            ),
+        ),
+        "linear": ([mvgen.Linear()], lambda: LinearRegression().fit(X, y)),
+        "lda": ([mvgen.LDA()], lambda: LinearDiscriminantAnalysis("lsqr").fit(X, labels)),
+    }[steps]
+    model = mvgen.Pipeline(*ours)
+    return Contest(partial(model.fit, X, labels if steps == "lda" else y), {"peer": peer})
+
+
 def case(
     target: float | None, kind: Callable[..., Contest], n: int, p: int, **options: Any
 ) -> Case:
-    name = "Tree" if kind is tree else kind.__name__.upper()
+    name = kind.__name__.title() if kind in (tree, chain) else kind.__name__.upper()
     words = {"k": "k={}", "m": "{} responses", "folds": "{:,} folds", "form": "{}"}
-    words |= {"noise": "noise {}", "function": "as a function"}
+    words |= {"noise": "noise {}", "function": "as a function", "steps": "{}"}
     details = "".join(f", {words[key].format(v or 'all')}" for key, v in options.items())
     return Case(f"{name} {n:,} x {p:,}{details}", partial(kind, n, p, **options), target)
 
@@ -196,6 +229,11 @@ MORE = [
     case(None, cv, 300, 700, m=4, k=15, folds=300),
     case(None, cv, 5_000, 1_000, k=10, folds=5),
     case(None, ppca, 500, 2_000, k=5),
+    *(
+        case(None, chain, n, p, steps=steps)
+        for steps in ("standardize, pca", "standardize, pls", "snv, savgol, pls", "linear", "lda")
+        for n, p in [(200, 50), (100_000, 200), (5_000, 1_000)]
+    ),
 ]
 
 
