@@ -17,6 +17,7 @@ Names = tuple[str, ...] | None
 _PLAIN = (str, int, np.bool_, type(None))
 MAX_WORKING_CELLS = 500_000_000
 EPS = float(np.finfo(np.float64).eps)
+TINY = 1e-120  # the squares of the last digits of smaller numbers may vanish
 
 
 def warn(message: str) -> None:

@@ -10,39 +10,40 @@ from functools import reduce
 import numpy as np
 
 from mvgen.algorithms.blas import serial_blas
-from mvgen.algorithms.checks import Array
+from mvgen.algorithms.checks import TINY, Array
 from mvgen.algorithms.rows import LARGE_CELLS
 from mvgen.algorithms.spectrum import GRAM_REACH
-from mvgen.algorithms.threads import map_threads, row_parts, split_evenly
+from mvgen.algorithms.threads import map_threads, split_evenly
 
 ROUGH_REACH = 1e-12  # a root of such a Gram matrix still makes the columns nearly orthonormal
 MOST_PARTS = 8
 
-RowsOf = Callable[[slice], Array]
+RowsOf = Callable[[slice], tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
 class Triangle:
-    """It merges with that of other rows. With fewer rows than columns, it is cut short."""
+    """`R` and `Q'Y`, where `X = QR`. It merges with that of other rows."""
 
     matrix: Array
+    """Cut short if X has fewer rows than columns."""
+    responses: Array
 
     @classmethod
-    def of(cls, rows_of: RowsOf, n: int, p: int) -> Triangle:
-        """Of the n x p matrix that `rows_of` gives in parts."""
+    def of(cls, rows_of: RowsOf, n: int) -> Triangle:
+        """Of the n rows of X and Y that `rows_of` gives in parts. Y may have no columns."""
+        p, m = (part.shape[1] for part in rows_of(slice(0)))
+        height = max(LARGE_CELLS // (p + m), 2 * p)
         if n > 2 * p:
-            with serial_blas(n * p > LARGE_CELLS), np.errstate(all="ignore"):
-                if (root := _through_products(rows_of, n, p)) is not None:
-                    return cls(root)
-        blocks = split_evenly(n, n * p // max(LARGE_CELLS, 4 * p * p))
-        return reduce(cls.__add__, (cls._by_reflections(rows_of(rows)) for rows in blocks))
-
-    @classmethod
-    def _by_reflections(cls, rows: Array) -> Triangle:
-        return cls(np.asarray(np.linalg.qr(rows, mode="r")))
+            with serial_blas(n * (p + m) > LARGE_CELLS), np.errstate(all="ignore"):
+                if found := _through_products(rows_of, n, height):
+                    return found
+        blocks = split_evenly(n, n // (2 * height))
+        return reduce(operator.add, (_by_reflections(*rows_of(rows)) for rows in blocks))
 
     def __add__(self, other: Triangle) -> Triangle:
-        return self._by_reflections(np.vstack([self.matrix, other.matrix]))
+        X, Y = np.vstack([self.matrix, other.matrix]), np.vstack([self.responses, other.responses])
+        return _by_reflections(X, Y)
 
 
 def safe_inverse(triangle: Array, most_condition: float) -> Array | None:
@@ -55,36 +56,53 @@ def safe_inverse(triangle: Array, most_condition: float) -> Array | None:
         return inverse if np.sqrt(p) * np.linalg.norm(inverse) < most_condition else None
 
 
-def _through_products(rows_of: RowsOf, n: int, p: int) -> Array | None:
+def _by_reflections(X: Array, Y: Array) -> Triangle:
+    p = X.shape[1]
+    if Y.shape[1] > p:
+        basis, matrix = np.linalg.qr(X)
+        return Triangle(matrix, basis.T @ Y)
+    both = np.asarray(np.linalg.qr(np.hstack([X, Y]), mode="r"))  # cheaper than forming Q
+    return Triangle(both[:p, :p], both[:p, p:])
+
+
+def _through_products(rows_of: RowsOf, n: int, height: int) -> Triangle | None:
     """Cholesky QR, which is several times faster than reflections; None if it would lose digits."""
-    gram = _products(rows_of, n, p)
+    gram, cross = _products(rows_of, n, height)
     if (root := _cholesky(gram, GRAM_REACH)) is not None:
-        return root
+        return Triangle(root, _inverse(root).T @ cross)
     if (rough := _cholesky(gram, ROUGH_REACH)) is None:
         return None
     inverse = _inverse(rough)
-    correction = _cholesky(_products(lambda rows: rows_of(rows) @ inverse, n, p), GRAM_REACH)
-    return None if correction is None else correction @ rough
+
+    def nearly_orthonormal(rows: slice) -> tuple[Array, Array]:
+        X, Y = rows_of(rows)
+        return X @ inverse, Y
+
+    gram, cross = _products(nearly_orthonormal, n, height)
+    if (correction := _cholesky(gram, GRAM_REACH)) is None:
+        return None
+    return Triangle(correction @ rough, _inverse(correction).T @ cross)
 
 
-def _products(rows_of: RowsOf, n: int, p: int) -> Array:
+def _products(rows_of: RowsOf, n: int, height: int) -> list[Array]:
+    """X'X and X'Y."""
+
     def of_part(part: slice) -> Array:
         starts = range(part.start, part.stop, height)
         blocks = (rows_of(slice(start, min(start + height, part.stop))) for start in starts)
         with np.errstate(all="ignore"):
-            return reduce(operator.iadd, (block.T @ block for block in blocks))
+            return reduce(operator.iadd, (np.hstack([X.T @ X, X.T @ Y]) for X, Y in blocks))
 
-    height = max(LARGE_CELLS // p, 2 * p)
-    return reduce(
-        operator.iadd, map_threads(of_part, row_parts(n, p, min(MOST_PARTS, n // (2 * p))))
-    )
+    parts = split_evenly(n, min(MOST_PARTS, n // (2 * height) * 2))
+    products = reduce(operator.iadd, map_threads(of_part, parts))
+    return np.hsplit(products, [len(products)])
 
 
 def _cholesky(gram: Array, least_share: float) -> Array | None:
     """None if, with columns of one size, an eigenvalue is below that share of the largest."""
     lengths = np.sqrt(gram.diagonal())
     correlation = gram / lengths / lengths[:, None]
-    if not (np.isfinite(correlation).all() and lengths.min() > 1e-140):
+    if not (np.isfinite(correlation).all() and lengths.min() > TINY):
         return None
     least = least_share * np.linalg.norm(correlation)
     try:  # far cheaper than finding the eigenvalues

@@ -7,13 +7,12 @@ from functools import partial
 
 import numpy as np
 
+from mvgen.algorithms.checks import TINY
 from mvgen.algorithms.moments import Moments
 from mvgen.algorithms.rows import read_once
 from mvgen.algorithms.threads import map_threads
 from mvgen.model.inputs import Array, row_blocks
 from mvgen.model.training import SMALL_CELLS, ColumnSummary, Training
-
-TINY = 1e-120
 
 
 @dataclass(frozen=True)

@@ -46,16 +46,14 @@ class Linear(LinearPredictor):
 
     def learn(self, data: TrainingRows) -> None:
         tally, y_total = data.total(lambda part: (Tally.of(part), part.Y.sum(axis=0)))
-        self.mean_, self.bias_, p = tally.summary.mean, y_total / tally.n_rows, self.n_features_in_
-        factor = data.total(self._joint_factor).matrix
-        left, whitening = _whiten(factor[:, :p], tally.n_rows, data, self)
-        self.weights_ = whitening @ (left.T @ factor[:, p:])
+        self.mean_, self.bias_ = tally.summary.mean, y_total / tally.n_rows
+        triangle = data.total(self._triangle)
+        left, whitening = _whiten(triangle.matrix, tally.n_rows, data, self)
+        self.weights_ = whitening @ (left.T @ triangle.responses)
 
-    def _joint_factor(self, data: Training) -> Triangle:
+    def _triangle(self, data: Training) -> Triangle:
         X, Y = data.X, data.Y
-        return Triangle.of(
-            lambda rows: np.hstack([X[rows] - self.mean_, Y[rows] - self.bias_]), *X.shape
-        )
+        return Triangle.of(lambda rows: (X[rows] - self.mean_, Y[rows] - self.bias_), len(X))
 
 
 class LDA(LinearPredictor):
@@ -87,8 +85,11 @@ class LDA(LinearPredictor):
         return np.bincount(codes, minlength=m), totals
 
     def _within_factor(self, centres: Array, data: Training) -> Triangle:
-        X, codes = data.X, data.labels.codes
-        return Triangle.of(lambda rows: X[rows] - self.mean_ - centres[codes[rows]], *X.shape)
+        def from_centres(rows: slice) -> tuple[Array, Array]:
+            X = data.X[rows] - self.mean_ - centres[data.labels.codes[rows]]
+            return X, X[:, :0]
+
+        return Triangle.of(from_centres, len(data.X))
 
 
 class LinearClassifier(Imported, LinearPredictor):
@@ -114,8 +115,8 @@ def _whiten(
     units = np.hypot.reduce(factor, axis=0, initial=0.0)
     units[data.constant_columns(step.mean_, units / np.sqrt(n_rows))] = np.inf
     factor = factor / units
-    if (inverse := safe_inverse(factor[: len(units)], 1 / DEPENDENT)) is not None:
-        return np.eye(*factor.shape), inverse / units[:, None]
+    if (inverse := safe_inverse(factor, 1 / DEPENDENT)) is not None:
+        return np.eye(len(factor)), inverse / units[:, None]
     left, sizes, right = np.linalg.svd(factor, full_matrices=False)
     rank = int((sizes > DEPENDENT * sizes[0]).sum())
     if rank < len(units):

@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from mvgen import LDA, PCA, SNV, InputError, Linear, MvgenWarning, Pipeline
 from mvgen.algorithms.triangles import Triangle
 from tests.model.samples import correlated, tecator, wine
+from tests.support import peak_bytes
 
 
 @pytest.mark.parametrize("n", [12, 200, 30_000])
@@ -27,9 +28,18 @@ def test_the_triangle_keeps_the_smallest_singular_value(condition):
     random, sizes = np.random.default_rng(0), np.geomspace(1, 1 / condition, 30)
     left, right = (np.linalg.qr(random.normal(size=(n, 30)))[0] for n in (40_000, 30))
     X = (left * sizes) @ right
-    triangle = Triangle.of(X.__getitem__, *X.shape).matrix
+    triangle = Triangle.of(lambda rows: (X[rows], X[rows, :0]), len(X)).matrix
     assert_array_equal(triangle, np.triu(triangle))
     assert_allclose(np.linalg.svdvals(triangle), sizes, rtol=max(1e-11, 1e-15 * condition))
+
+
+@pytest.mark.parametrize(("n", "noise"), [(15, 1), (50, 1), (50, 1e-4), (50, 1e-7)])
+def test_many_responses_cost_no_more_than_their_size(n, noise):
+    X, Y = correlated(n, 8, noise=noise), np.random.default_rng(1).normal(size=(n, 5_000))
+    model, centred = Linear().fit(X, Y), X - X.mean(axis=0)
+    expected = np.linalg.lstsq(centred, Y - Y.mean(axis=0))[0]
+    assert_allclose(model.weights_, expected, atol=1e-12 / noise * np.abs(expected).max())
+    assert peak_bytes(model.fit, X, Y) < 5 * Y.nbytes
 
 
 def test_least_squares_does_not_depend_on_units():
