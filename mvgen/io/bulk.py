@@ -23,7 +23,7 @@ from mvgen.io.text import encoding_notes, encoding_of
 
 LEAST_PART = 2**19  # bytes that are worth a thread
 _BLOCK = 2**18  # bytes scanned at a time, to stay in cache
-_FEW_ROWS = 500  # in a part with fewer, pandas' work for each column outweighs the parsing
+_FEW_ROWS = 500
 
 
 class Irregular(Exception):
@@ -85,6 +85,14 @@ class Plan:
         """All that an empty row may hold."""
         return b" \t\r\n" + self.separator.encode()
 
+    @property
+    def worthwhile_bytes(self) -> int:
+        """With fewer, pandas' work for each column outweighs that for the rows."""
+        return _FEW_ROWS * len(",".join(self.first.cells))
+
+    def with_text(self, columns: set[int]) -> "Plan":
+        return replace(self, text=self.text | columns, whole=self.whole - columns)
+
 
 def survey(source: str, head: list[Row], separator: str, options: ReadOptions) -> Plan:
     rows = [row for row in head if any(row.cells)]
@@ -131,19 +139,24 @@ def read(source: str, data: mmap, body: range, plan: Plan, options: ReadOptions)
         for start, stop in pairwise(_edges(data, body, plan))
     ]
     if plan.whole and any(map_threads(Lines.has_leading_zero, parts)):
-        plan = replace(plan, text=plan.text | plan.whole, whole=set())
+        require(len(body) > plan.worthwhile_bytes)
+        plan = plan.with_text(plan.whole)
     parsed = map_threads(partial(parse, plan=plan, options=options), parts)
     frames, numbers, lengths = zip(*parsed, strict=True)
     starts = plan.first.number + np.cumsum([0, *lengths[:-1]])
     frame = pd.concat(frames, ignore_index=True)
+    ids = [i for i in plan.whole if cells.names_an_id(plan.names[i])]
+    if odd := {i for i in ids if frame[i].dtype.kind == "f"}:  # such as the well 1E5, further down
+        return read(source, data, body, plan.with_text(odd), options)
 
-    damaged = []
+    damaged, columns = [], {}
     for i, name in enumerate(plan.names):
         if i in plan.text:
-            frame[i], is_damaged = typed(name, frame[i], plan.decimal, options)
+            columns[i], is_damaged = typed(name, frame[i], plan.decimal, options)
             damaged += [name] * is_damaged
         elif options.missing:
-            frame[i] = options.blank_missing(frame[i].to_numpy())
+            columns[i] = options.blank_missing(frame[i].to_numpy())
+    frame = _with_columns(frame, pd.DataFrame(columns, copy=False))
     frame.columns = pd.Index(plan.names)
     return Table(
         source,
@@ -158,7 +171,7 @@ def read(source: str, data: mmap, body: range, plan: Plan, options: ReadOptions)
 
 def _edges(data: mmap, body: range, plan: Plan) -> list[int]:
     """Line ends that cut the body into parts for the threads. A cut inside quotes fails later."""
-    least = max(LEAST_PART, _FEW_ROWS * len(",".join(plan.first.cells)))
+    least = max(LEAST_PART, plan.worthwhile_bytes)
     n_parts = min(thread_count(), len(body) // least)
     middles = (body.start + len(body) * part // n_parts for part in range(1, n_parts))
     cuts = {data.find(b"\n", middle, body.stop) + 1 for middle in middles} - {0}
@@ -272,7 +285,14 @@ def _with_integers(frame: pd.DataFrame, plan: Plan) -> pd.DataFrame:
     integers = pd.DataFrame(
         values[:, whole].astype(np.int64), frame.index, candidates.columns[whole]
     )
-    return pd.concat([frame.drop(columns=integers.columns), integers], axis=1)[frame.columns]
+    return _with_columns(frame, integers)
+
+
+def _with_columns(frame: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """All at once: setting each column in turn costs the square of their number."""
+    if new.empty:
+        return frame
+    return pd.concat([frame.drop(columns=new.columns), new], axis=1)[frame.columns]
 
 
 def typed(

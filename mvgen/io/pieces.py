@@ -108,7 +108,7 @@ class _Reader:
     def _quickly(self, piece: bulk.Lines) -> tuple[pd.DataFrame, int]:
         plan = self.plan
         unsure = plan.whole if plan.whole and piece.has_leading_zero() else set()
-        reading = replace(plan, text=plan.text | unsure, whole=plan.whole - unsure)
+        reading = plan.with_text(unsure)
         frame, lines, n_lines = bulk.parse(piece, reading, self.options)
         frame.index = pd.Index(lines + 1)
         if b'"' in piece.data:

@@ -265,6 +265,12 @@ def test_long_files_read_as_short_ones_do(read, monkeypatch, late, rows_after, f
     assert outcome() == short
 
 
+def test_a_late_id_that_looks_like_a_number_stays_as_written(read):
+    rows = [f"{i},{i}.5\n" for i in range(10_000)]
+    rows[9_000] = "1E5,0.5\n"
+    assert read("id,x\n" + "".join(rows))["id"][8_999:9_001].tolist() == ["8999", "1E5"]
+
+
 @pytest.mark.parametrize("gap", [False, True])
 def test_a_few_long_spectra(read, gap):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 300))).add_prefix("nm")
