@@ -268,7 +268,7 @@ class Chunks(Blocks):
 
     def __iter__(self) -> Iterator[Block]:
         if self._begun is None and self.is_iterator(self._y):
-            raise read_again("these rows are too nearly dependent to be fitted accurately in one")
+            raise read_again("these are too nearly dependent, or too extreme in size, for one")
         pairs, self._begun, n_rows = self._begun or self._pairs(), None, 0
         for block in _joined(self._pieces(pairs), block_height(self.width) // 2):
             n_rows += len(block.X)

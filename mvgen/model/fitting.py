@@ -27,15 +27,25 @@ def fit_chain(
     if (blocks := as_blocks(X)) is not None and _streams(chain, blocks, output_wanted, y):
         return _fit_blocks(chain, blocks, y, groups), None
     rows, names = training_rows(X)
-    if rows.size > SMALL_CELLS:
-        from mvgen.model.streaming import spares_a_copy
-
-        if spares_a_copy(chain, *rows.shape):
-            return _fit_blocks(chain, Held(rows, names), y, groups), None
     data = _training(chain, y, groups, names, rows)
-    output, target = chain.fit(data, output_wanted), data.target
+    (sample, output), target = _fit_in_memory(chain, data, output_wanted), data.target
     response_names = target.names if target else None
-    return Record(names, response_names, getattr(target, "is_vector", None), Sample(data)), output
+    return Record(names, response_names, getattr(target, "is_vector", None), sample), output
+
+
+def _fit_in_memory(
+    chain: Chain, data: Training, output_wanted: bool
+) -> tuple[Sample, Array | None]:
+    if data.X.size > SMALL_CELLS:
+        from mvgen.model.streaming import fit_blocks, spares_a_copy
+
+        if spares_a_copy(chain, *data.X.shape):
+            blocks, target = Held(data.X, data.names), data.target
+            y = target.classes[target.codes] if isinstance(target, Labels) else target and target.Y
+            blocks.open(y, with_y=True)
+            return fit_blocks(chain, blocks, lambda rows: data), None
+    output = chain.fit(data, output_wanted)
+    return Sample(data), output
 
 
 def _streams(chain: Chain, blocks: Blocks, output_wanted: bool, y: Any) -> bool:

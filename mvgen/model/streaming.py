@@ -54,9 +54,9 @@ def spares_a_copy(chain: Chain, n_rows: int, width: int) -> bool:
     The steps may then run twice, which is worth it only if they are quick or the copy is huge.
     """
     first, *others = chain.steps
-    if not others or first.projects or not suits_stream(others[0], True, n_rows, width):
+    if not others or first.projects:
         return False
-    if _shares_pass(first, others[0]):
+    if _shares_pass(first, others[0]) and _is_tall(n_rows, width):
         several_narrow_blocks = width <= NARROW and n_rows > block_height(width)
         if isinstance(others[0], PCA) or several_narrow_blocks:
             return True
@@ -67,7 +67,8 @@ def fit_blocks(chain: Chain, blocks: Blocks, as_training: Callable[[Array], Trai
     """A step that needs all the rows of a mapped array gets them from the steps before it."""
     classifies = blocks.y_ndim is not None and chain.steps[-1].classifies
     stream = Stream(blocks, chain, classifies)
-    n_rows, summary = np.inf if blocks.whole is None else len(blocks.whole), None
+    n_rows = np.inf if blocks.whole is None else len(blocks.whole)
+    summary = None  # of this step's input, if the pass of the step before has found it already
     for position, (step, following) in enumerate(zip_longest(chain.steps, chain.steps[1:])):
         if position:
             stream.advance()
@@ -128,7 +129,8 @@ def _shares_pass(step: Step, following: Step | None) -> bool:
     """The cross-products of standardized rows follow from those of the rows as they were."""
     if not (isinstance(step, Standardize) and isinstance(following, PCA | PLS)):
         return False
-    return not (step.given or following.given or _whole_table_option(following))
+    refuses_gaps = isinstance(following, PCA) and following.rows == "all"
+    return not (step.given or following.given or refuses_gaps or _whole_table_option(following))
 
 
 def _learn_scaling(step: Standardize, latent: Step, stream: Stream) -> Summary | None:
@@ -138,7 +140,7 @@ def _learn_scaling(step: Standardize, latent: Step, stream: Stream) -> Summary |
         step.learn(stream)
         return None
     step.learn_columns(summary.columns, stream)
-    if summary.has_gaps and _gap_refusal(latent):
+    if summary.has_gaps and isinstance(latent, PLS):
         return None  # its own pass names the cell
     return summary.standardized(step.mean_, step.scale_)
 

@@ -87,6 +87,17 @@ def test_standardizing_a_large_array_makes_no_copy(latent):
     assert peak_bytes(model.fit, X, Y[:, 0]) < X.nbytes / 4
 
 
+def test_a_large_array_takes_y_and_groups_as_a_small_one_does():
+    X, Y, labels = table(12_000)
+    model = Pipeline(Standardize(), PCA(3), LDA())
+    assert model.fit(X, np.ma.array(labels)).classes_.tolist() == ["aaa", "bb", "c"]
+    with pytest.raises(InputError, match="groups has shape"):
+        Pipeline(Standardize(), PCA(3)).fit(X, groups=np.arange(5))
+    Y[9000, 0] = np.nan
+    with pytest.raises(InputError, match=r"^y holds NaN in row 9000"):
+        Pipeline(Standardize(), PCA(3), Linear()).fit(X, Y)
+
+
 @pytest.mark.parametrize("size", [1e-170, 1e-130, 1e170])
 @pytest.mark.parametrize("options", [{}, {"center": False}])
 def test_standardizing_copes_with_columns_whose_squares_do_not(size, options):

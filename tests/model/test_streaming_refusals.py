@@ -43,7 +43,8 @@ def test_an_iterator_serves_for_one_pass():
     assert_same_model(model.unfitted().fit(iter(Reader(X))), model.fit(X), X)
     assert_near(model.transform(iter(Reader(X))), model.transform(X))
     chunks = iter(pairs(X, Y))
-    for fit in (Pipeline(MSC(), PCA(4)).fit, PLS(3).fit, PCA(3).fit_transform):
+    strict = Pipeline(Standardize(), PCA(4, rows="all"))
+    for fit in (strict.fit, PLS(3).fit, PCA(3).fit_transform):
         with pytest.raises(InputError, match=r"one pass .* needs 2.*function that returns"):
             fit(chunks)
     assert PCA(3).fit(chunks).n_samples_ == N  # the refusals took nothing from it
