@@ -67,11 +67,19 @@ def fit_mapped(model: mvgen.Pipeline, path: Path) -> tuple[mvgen.Pipeline, float
     return model, seconds, f"{kilobytes * 1024 / 1e6:.0f} MB"
 
 
-def difference(found: mvgen.Pipeline, wanted: mvgen.Pipeline, rows: np.ndarray) -> float:
-    """The largest in any score or prediction, as a share of its spread, or in a limit."""
+def difference(found: mvgen.Pipeline, X: np.ndarray, y: np.ndarray) -> float:
+    """The largest in any score or prediction, as a share of its spread, or in a limit.
+
+    The reference fits each step alone on a whole array, since a pipeline would work in blocks too.
+    """
+    *preprocessing, wanted = (step.unfitted() for step in found.steps)
+    Z = X
+    for step in preprocessing:
+        Z = step.fit_transform(Z)
+    wanted.fit(Z, y)
     errors = [np.abs(np.divide(found.limits_, wanted.limits_) - 1).max()]
     for function in {"predict", "transform"}.intersection(wanted.functions):
-        error = getattr(found, function)(rows) - getattr(wanted, function)(rows)
+        error = getattr(found, function)(X[:CHUNK_ROWS]) - getattr(wanted, function)(Z[:CHUNK_ROWS])
         errors.append((np.abs(error) / wanted.spread(function)).max())
     return max(errors)
 
@@ -83,7 +91,7 @@ def mapped_rows(path: Path) -> Iterator[list[str]]:
             found, seconds, peak = process.submit(fit_mapped, model, path).result()
         model.fit(X[:CHUNK_ROWS], y[:CHUNK_ROWS])
         _, in_memory = timed(model.fit, X, y)
-        error = difference(found, model, X[:CHUNK_ROWS])
+        error = difference(found, X, y)
         yield [model.describe(), duration(seconds), peak, duration(in_memory), f"{error:.0e}"]
 
 
