@@ -15,7 +15,9 @@ import numpy as np
 from mvgen.errors import InputError
 from mvgen.model.inputs import (
     Array,
+    Labels,
     Names,
+    Responses,
     as_numbers,
     column_names,
     column_order,
@@ -53,6 +55,8 @@ class Blocks:
     response_names: Names | None = None
     y_ndim: int | None = None
     """None if there is no y."""
+    classes: Array | None = None
+    """Those of the labels, if they are known already. y then holds each row's place among them."""
 
     def is_iterator(self, y: Any) -> bool:
         """Whether the rows, with this y, can be read only once."""
@@ -177,9 +181,14 @@ class Held(Mapped):
 
     spare_cells = 2**25
 
-    def __init__(self, X: Array, names: Names | None) -> None:
+    def __init__(self, X: Array, names: Names | None, target: Responses | Labels | None) -> None:
+        """It is open already, since its table and target have been checked."""
         super().__init__(X)
-        self.names = names
+        self.names, self.width = names, X.shape[1]
+        if isinstance(target, Labels):
+            self.y, self.y_ndim, self.classes = target.codes, 1, target.classes
+        elif target is not None:
+            self.y, self.y_ndim = target.Y, 2
 
 
 def is_mapped(X: Any) -> bool:

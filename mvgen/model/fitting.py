@@ -40,9 +40,7 @@ def _fit_in_memory(
         from mvgen.model.streaming import fit_blocks, spares_a_copy
 
         if spares_a_copy(chain, *data.X.shape):
-            blocks, target = Held(data.X, data.names), data.target
-            y = target.classes[target.codes] if isinstance(target, Labels) else target and target.Y
-            blocks.open(y, with_y=True)
+            blocks = Held(data.X, data.names, data.target)
             return fit_blocks(chain, blocks, lambda rows: data), None
     output = chain.fit(data, output_wanted)
     return Sample(data), output

@@ -49,8 +49,8 @@ class Stream(TrainingRows):
     def _total(self, work: Callable[[Training, int], Any]) -> Any:
         blocks, surveys = self.blocks, self._survey is None
         steps = self.chain.steps[: self.position + 1]
-        chain = Chain(steps, self.chain.missing)
-        route = _Route(chain, blocks.names, self.classes, surveys, self.names, self.raw)
+        chain, coded = Chain(steps, self.chain.missing), blocks.classes is not None
+        route = _Route(chain, blocks.names, self.classes, coded, surveys, self.names, self.raw)
         result, survey = blocks.total(partial(route.visit, work))
         self._survey, self.screened = self._survey or survey, self.position
         return result
@@ -84,6 +84,8 @@ class _Route:
     chain: Chain
     names: Names | None
     classes: Array | None
+    coded: bool
+    """A block's y holds places in `classes`, and not labels."""
     surveys: bool
     last_names: Names | None
     raw: bool
@@ -97,6 +99,8 @@ class _Route:
     def _target(self, block: Block) -> Responses | Labels | None:
         if block.y is None or self.classes is None:
             return None if block.y is None else as_responses(block.y, len(block.X))
+        if self.coded:
+            return Labels(self.classes, block.y, None)
         found, codes = factorize(block.y.ravel(), "y")
         place = {label: code for code, label in enumerate(self.classes.tolist())}
         if unknown := [label for label in found.tolist() if label not in place]:
@@ -141,6 +145,8 @@ class _Classes:
 
 
 def _classes(blocks: Blocks) -> Array:
+    if blocks.classes is not None:
+        return blocks.classes
     found = blocks.total_of_y(_Classes.of)
     require_classes(found.labels, found.n_rows)
     return found.labels
