@@ -113,7 +113,9 @@ def _cholesky(gram: Array, least_share: float) -> Array | None:
 
 
 def _inverse(triangle: Array) -> Array:
+    if triangle.size <= LARGE_CELLS:  # a small job does not wait for SciPy to load
+        return np.linalg.inv(triangle)
     from scipy.linalg import lapack
 
-    with serial_blas(triangle.size > LARGE_CELLS):  # SciPy's threads would fight NumPy's
+    with serial_blas():  # SciPy's threads would fight NumPy's
         return lapack.dtrtri(triangle)[0]

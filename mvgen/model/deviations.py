@@ -28,7 +28,7 @@ class Deviations:
     @classmethod
     def of(cls, data: Training) -> Deviations:
         """NaN is skipped, and infinity refused."""
-        return (cls._in_one_pass(data) if data.X.size > SMALL_CELLS else None) or cls._of_any(data)
+        return (cls._in_one_pass(data) if data.X.size > SMALL_CELLS else None) or cls.of_any(data)
 
     @classmethod
     def _in_one_pass(cls, data: Training) -> Deviations | None:
@@ -43,8 +43,8 @@ class Deviations:
         return columns
 
     @classmethod
-    def _of_any(cls, data: Training) -> Deviations:
-        """By the corrected two-pass formula."""
+    def of_any(cls, data: Training) -> Deviations:
+        """By the corrected two-pass formula, which copes with gaps and extreme sizes."""
         data.require_finite(allow_nan=True)
         mean, low, high, gaps = data.summarised()
         # Working in units of the range keeps the squares from overflowing or vanishing.

@@ -38,7 +38,7 @@ class Summary:
     @classmethod
     def with_gaps(cls, data: Training, with_y: bool) -> Summary:
         """NaN is skipped, and infinity refused."""
-        columns, rows = Deviations.of(data), complete_rows(data, with_y)
+        columns, rows = Deviations.of_any(data), complete_rows(data, with_y)
         return cls(rows.moments() if len(rows) else None, columns, len(data.X), rows.precision)
 
     @property
