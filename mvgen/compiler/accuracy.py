@@ -38,15 +38,18 @@ def inherited_error(row: Node, weights: NDArray, dtype: np.dtype) -> NDArray:
 
 def is_accurate(node: Linear, number_format: NumberFormat, centred: bool = True) -> bool:
     error = rounding_error(node, number_format.input, centred)
-    spread = node.probes.astype(float).std(axis=0)
-    return bool((error * _MARGINS[centred] <= number_format.value_tolerance * spread).all())
+    return _is_tolerable(error * _MARGINS[centred], node, number_format)
 
 
 def bears_gain_error(node: Linear, number_format: NumberFormat) -> bool:
     """Whether the outputs stay accurate when the whole row is scaled by a rounding error."""
     error = np.finfo(number_format.input).eps * np.abs(node.matrix.apply(node.source.typical))
+    return _is_tolerable(error * _GAIN_MARGIN, node, number_format)
+
+
+def _is_tolerable(error: NDArray, node: Node, number_format: NumberFormat) -> bool:
     spread = node.probes.astype(float).std(axis=0)
-    return bool((error * _GAIN_MARGIN <= number_format.value_tolerance * spread).all())
+    return bool((error <= number_format.value_tolerance * spread).all())
 
 
 def _is_raw(node: Node) -> bool:

@@ -140,7 +140,7 @@ def _learn_scaling(step: Standardize, latent: Step, stream: Stream) -> Summary |
         step.learn(stream)
         return None
     step.learn_columns(summary.columns, stream)
-    if summary.has_gaps and isinstance(latent, PLS):
+    if summary.has_gaps and _gap_refusal(latent):
         return None  # its own pass names the cell
     return summary.standardized(step.mean_, step.scale_)
 
