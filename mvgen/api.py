@@ -29,7 +29,7 @@ def generate(
     arduino: bool = False,
     input_range: tuple[ArrayLike, ArrayLike] | None = None,
     input_scale: ArrayLike | None = None,
-    input_offset: ArrayLike | None = None,
+    input_offset: ArrayLike | str | None = None,
 ) -> Code:
     """Write a fitted model as NAME.c and NAME.h, with a wrapper, an example and the model file.
 
@@ -54,10 +54,17 @@ def compile(model: Any, *, dtype: Any = "float32", sample: Any = None) -> Librar
 
     What is built is kept in $MVGEN_CACHE, by default ~/.cache/mvgen, and may be deleted at will.
     """
-    root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    cache = Path(os.environ.get("MVGEN_CACHE") or Path(root, "mvgen"))
-    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return compiled(convert(model, sample=sample), Options.named(dtype, "native"), cache)
+    return compiled(convert(model, sample=sample), Options.named(dtype, "native"), _cache())
+
+
+def _cache() -> Path | None:
+    try:
+        root = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+        cache = Path(os.environ.get("MVGEN_CACHE") or Path(root, "mvgen")).expanduser()
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except (OSError, RuntimeError):  # no home, or one that cannot be written
+        return None
+    return cache
 
 
 def verify(

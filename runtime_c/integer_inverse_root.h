@@ -26,5 +26,5 @@ static int32_t integer_inverse_root(uint64_t value, uint8_t exponent)
     }
     const uint8_t surplus = (uint8_t)(62u - doublings - exponent);
     const uint64_t result = (uint64_t)root >> surplus;
-    return (result > 0x40000000u) ? 0x40000000 : (int32_t)result;
+    return (int32_t)result;
 }

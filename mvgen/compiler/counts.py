@@ -79,7 +79,8 @@ def constant(label: str, values: ArrayLike, dtype: type) -> Constant:
 
 
 def power_of_two(at_least: ArrayLike) -> NDArray:
-    return 2.0 ** np.ceil(np.log2(np.maximum(at_least, 1e-290)))
+    fraction, exponent = np.frexp(np.maximum(at_least, 1e-290))
+    return np.ldexp(1.0, exponent - (fraction == 0.5))
 
 
 def bits_to_spare(values: ArrayLike, limit: NDArray | float) -> int:

@@ -1,8 +1,7 @@
 """The integer pass: the same program in 16-bit inputs, 32-bit values and exact 64-bit sums.
 
 Sums are exact, so every target gives the same bits however it groups them. Formats are chosen to
-hold the worst input, except where that would cost needed digits: there a value saturates, and the
-function says so.
+hold the worst input. Only T² and Q would lose needed digits to that, so they saturate, and say so.
 """
 
 from dataclasses import replace
@@ -10,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from mvgen.compiler.clamps import drop_unreachable_clamps
 from mvgen.compiler.counts import (
     WIDE,
     Counts,
@@ -19,8 +19,8 @@ from mvgen.compiler.counts import (
     power_of_two,
 )
 from mvgen.compiler.inputs import choose_input_scaling
-from mvgen.compiler.intervals import bound, prove_no_overflow
-from mvgen.compiler.matrices import Diagonal, Filter
+from mvgen.compiler.intervals import bound, product_bound, prove_no_overflow
+from mvgen.compiler.matrices import Diagonal, Filter, times
 from mvgen.compiler.operations import (
     INT32_LIMIT,
     Alarm,
@@ -37,6 +37,7 @@ from mvgen.compiler.operations import (
     RowScale,
     SumSquares,
     Trees,
+    Vote,
 )
 from mvgen.compiler.options import Options
 from mvgen.compiler.products import rounded_product
@@ -44,16 +45,16 @@ from mvgen.compiler.program import Function, Node, Output, Program
 from mvgen.errors import InputError
 from mvgen.model.channelwise import Absorbance
 from mvgen.model.pipeline import Pipeline
-from mvgen.model.spectral import Normalize
+from mvgen.model.spectral import Normalize, RowScaler
 
-_WEAKEST_ROW = 1 / 16  # of the weakest probe; below it, the gain of SNV or MSC saturates
+_WEAKEST_ROW = 1 / 4  # of the weakest training row; in one below it, SNV or MSC magnifies rounding
 _COUNTS_PER_LIMIT = 2**15  # T² and Q then saturate at 65,536 times their limits or more
 
 
 def to_integers(program: Program, model: Pipeline, options: Options) -> Program:
     _require_integer_forms(model)
     try:
-        result = _Quantiser(program, model, options).quantised()
+        result = drop_unreachable_clamps(_Quantiser(program, model, options).quantised())
         prove_no_overflow(result)
     except OverflowError as error:
         raise InputError(
@@ -80,12 +81,16 @@ class _Quantiser:
         self.counts, self.row_scale = cache(self._counts), cache(self._row_scale)
         self.statistic = cache(self._statistic)
 
-        scaling = choose_input_scaling(program, model, options)
+        scaling = choose_input_scaling(model, options)
         rows = np.clip(np.rint(scaling.to_counts(program.input.probes)), -32766, 32766)
         node = Input((), "x", rows.astype(np.int16), scaling.to_counts(program.input.typical))
         self.input = Counts(scaling.scale, scaling.offset, node)
-        # A clipped fault can look like a normal row, so diagnostics must not pass over it.
+        # A clipped reading gives a plausible answer, so no function may pass over it.
         self.clipped = Rails((self.counts(program.selection, True).node,), "clipped")
+        steps = zip(model.steps, model.profile_.margins, strict=False)
+        margins = [margin for step, margin in steps if isinstance(step, RowScaler)]
+        scales = [node for node in program.nodes if isinstance(node, RowScale)]
+        self.margins = dict(zip(scales, margins, strict=False))
 
     def quantised(self) -> Program:
         functions = {name: self.function(f) for name, f in self.program.functions.items()}
@@ -105,8 +110,7 @@ class _Quantiser:
                 counts = _without_offset(self.counts(node, False))
             node = node if counts is None else counts.node
             outputs.append(replace(output, node=node, scaling=counts))
-        guards = (self.clipped,) if function.name == "contributions" else ()
-        return Function(function.name, tuple(outputs), guards)
+        return Function(function.name, tuple(outputs), (self.clipped,))
 
     def alarm(self, node: Alarm, statistics: list[Output]) -> Node:
         scales = [output.scaling.scale[0] for output in statistics if output.scaling]
@@ -127,7 +131,8 @@ class _Quantiser:
             )
             terms = self.counts(node.source, True).converted(fine, limit=clamp)
             shift = bits_to_spare(fine**2, step)
-            return Counts.of(SumSquares((terms.node,), node.label, shift), fine**2 * 2.0**shift)
+            total = SumSquares((terms.node,), node.label, shift, INT32_LIMIT)
+            return Counts.of(total, fine**2 * 2.0**shift)
         factors = {source: self.counts(source, True).on_one_scale() for source in node.sources}
         left, right = (factors[source] for source in node.sources)
         unit = left.scale[0] * right.scale[0]
@@ -139,6 +144,8 @@ class _Quantiser:
         match node:
             case Input():
                 return self.input
+            case Gather(sources=(Input(),)) if not precise:
+                return self.counts(node, True)  # one selection, which `Program.selection` finds
             case Gather():
                 return self.counts(node.source, precise).gathered(node.columns, node.label)
             case Linear(matrix=Diagonal(weights=weights)):
@@ -168,11 +175,14 @@ class _Quantiser:
                 return Counts.of(
                     node.reading(self.counts(node.source, True).on_one_scale().node), 1
                 )
+            case Vote():
+                votes = self.counts(node.source, True).node
+                return Counts.of(node.reading(votes, votes.source), 1)
             case Trees():
                 return _trees(node, self.counts(node.source, True))
         raise TypeError(f"{node.op} was not refused, yet has no integer form")
 
-    def _row_scale(self, node: RowScale) -> tuple[Node, IntegerRowScale, float]:
+    def _row_scale(self, node: RowScale) -> tuple[Counts, IntegerRowScale, float]:
         """The row's counts, their scale, and the real result of (n * count - sum) * gain = 1."""
         row = self.counts(node.source, True)
         size = node.source.size
@@ -186,26 +196,29 @@ class _Quantiser:
         else:
             step = float(np.abs(node.weights).max()) / 32766
             weights = diffused(node.weights / step).astype(np.int16)
-            shift = max(1, -bits_to_spare(np.abs(weights) @ bound(row.node), 2**30))
+            shift = max(1, -bits_to_spare(times(np.abs(weights), bound(row.node)), 2**30))
             scale = IntegerRowScale((row.node,), node.label, 0, weights, shift)
             # The rounded weights, not the exact ones, must give a typical row its true slope.
             typical = row.to_counts(node.source.typical)
-            unit = (typical @ weights) / (typical @ node.weights) / (size * 2.0**shift)
-        divisors = np.abs(scale.divisors(row.node.probes))
-        exponent = 30 + int(np.log2(max(divisors.min() * _WEAKEST_ROW, 1)))
-        floor = int(node.floor * np.median(divisors * np.abs(node.probes[:, 1])))
-        return row.node, replace(scale, exponent=exponent, floor=floor), unit / 2.0**exponent
+            unit = times(typical, weights) / times(typical, node.weights) / (size * 2.0**shift)
+        divisors = 1 / np.abs(node.probes[:, 1])
+        margin = self.margins.get(node)
+        weakest = divisors.min() if margin is None else min(divisors.min(), margin.item())
+        # A real divisor of 1 is this many counts.
+        counts = abs(unit) * size / row.scale[0]
+        least = int(max(node.floor, weakest * _WEAKEST_ROW) * counts) + 1
+        exponent = 30 + least.bit_length() - 1
+        scale = replace(scale, exponent=exponent, least=least, floor=least / counts)
+        return row, scale, unit / 2.0**exponent
 
     def normalised(self, node: Normalised) -> Counts:
-        row, scale, unit = self.row_scale(node.scale)
+        counts, scale, unit = self.row_scale(node.scale)
+        row = counts.node
         minus_sum, gain = (Gather((scale,), "part", np.array([i])) for i in range(2))
         size = constant("size", row.size, np.int32)
         centred = Rescale((row, size, minus_sum), f"{node.label}_centred", 0)
-        # No element can exceed the row's length, which SNV fixes and MSC nearly does.
-        reach = 2 * np.linalg.norm(node.probes, axis=1).max()
-        shift = max(1, -bits_to_spare(reach / unit, WIDE))
-        result = Rescale((centred, gain), node.label, shift, int(WIDE), reports=True)
-        return Counts.of(result, unit * 2.0**shift)
+        shift = max(1, -bits_to_spare(product_bound(centred, gain), WIDE))
+        return Counts.of(Rescale((centred, gain), node.label, shift), unit * 2.0**shift)
 
     def product_then_gain(self, node: Linear, normalised: Normalised, precise: bool) -> Counts:
         """A dense map of a normalised row, with the gain applied to its few results instead.
@@ -215,15 +228,20 @@ class _Quantiser:
         row, scale, unit = self.row_scale(normalised.scale)
         gain = Gather((scale,), "gain", np.array([1]))
         typical_gain = float(power_of_two(np.median(np.abs(gain.probes))))
-        per_count = unit * row.size * typical_gain
-        product = rounded_product(node, row, per_count, 0.0, self.tolerance, precise)
+        per_count = unit * row.node.size * typical_gain
+        if (source := self.counts(normalised.source, True)).node.dtype != np.int16:
+            # The sums of squares had no room for all the digits of a computed row, but this has.
+            fine = source.on_one_scale()
+            row, per_count = fine, per_count * fine.scale[0] / row.scale[0]
+        product = rounded_product(node, row.node, per_count, 0.0, self.tolerance, precise)
         if product.is_precise and not precise:
             return self.counts(node, True)
         raw = product.node(f"{node.label}_raw", biased=False)
         addend = product.bias / 2.0**product.shift * typical_gain
-        shift = max(-bits_to_spare(typical_gain, 1), -bits_to_spare(addend, WIDE), 1)
+        reach = product_bound(raw, gain) + np.abs(addend)
+        shift = max(-bits_to_spare(typical_gain, 1), -bits_to_spare(reach, 0.99 * INT32_LIMIT), 1)
         sources = raw, gain, constant(f"{node.label}_bias", addend, np.int64)
-        result = Rescale(sources, node.label, shift, INT32_LIMIT, reports=True)
+        result = Rescale(sources, node.label, shift)
         return Counts.of(result, product.scale / typical_gain * 2.0**shift)
 
 
@@ -234,7 +252,7 @@ def _filtered(node: Linear, source: Counts) -> Counts:
     gain = np.abs(taps).sum(axis=1).max()
     unit = power_of_two(gain / 2.0**30)
     shift = max(1, -bits_to_spare(gain / unit * bound(source.node), WIDE))
-    window = Filter(np.rint(taps / unit).astype(np.int32))
+    window = replace(node.matrix, weights=np.rint(taps / unit).astype(np.int32))
     result = Linear((source.node,), node.label, window, shift=shift, steps=node.steps)
     return Counts.of(result, unit * 2.0**shift, node.at(source.offset))
 

@@ -41,7 +41,9 @@ class _Rounding:
     def rounded(self, node: Node) -> Node:
         match node:
             case Input():
-                return replace(node, rows=self.cast(node.rows, node))
+                self.cast(node.mean, node)  # probes may reach further than any real row
+                largest = float(np.finfo(self.dtype).max)
+                return replace(node, rows=node.rows.clip(-largest, largest).astype(self.dtype))
             case Constant():
                 return replace(node, values=self.cast(node.values, node))
             case Linear():

@@ -67,7 +67,7 @@ def is_plain_arithmetic(node: Node) -> bool:
         case Gather():
             return node.is_contiguous
         case Elementwise():
-            return node.function != "log10"
+            return not node.is_logarithm
     return isinstance(node, Constant | Normalised)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.compiler.forest import pruned_forest
+from mvgen.compiler.inputs import float_offsets
 from mvgen.compiler.matrices import Dense, Diagonal
 from mvgen.compiler.operations import (
     Alarm,
@@ -24,13 +25,16 @@ from mvgen.compiler.operations import (
     Softmax,
     SumSquares,
     Trees,
+    Vote,
 )
 from mvgen.compiler.options import Options
-from mvgen.compiler.program import Function, Node, Output, Program
+from mvgen.compiler.program import Function, Node, Output, Program, Scaling
 from mvgen.compiler.steps import linear, lower_step
+from mvgen.errors import InputError
 from mvgen.model.channelwise import Absorbance, Select, Standardize
 from mvgen.model.latent import Latent
 from mvgen.model.pipeline import Pipeline
+from mvgen.model.spectral import MSC, SNV
 from mvgen.model.step import LinearPredictor, Step
 from mvgen.model.tree import TreeModel
 
@@ -43,7 +47,7 @@ def lower(model: Pipeline, options: Options) -> Program:
             continue  # the exponential has no integer form
         outputs, decisive = getattr(lowering, name)()
         functions[name] = Function(name, tuple(outputs), lowering.guards(decisive))
-    return Program(lowering.input, functions)
+    return Program(lowering.input, functions, lowering.scaling)
 
 
 # A function's outputs, and the values that must be finite for them to mean anything.
@@ -53,7 +57,10 @@ Lowered = tuple[list[Output], list[Node]]
 class _Lowering:
     def __init__(self, model: Pipeline, options: Options) -> None:
         self.model, self.options = model, options
-        self.input = Input((), "x", model.profile_.probes, model.profile_.mean)
+        offset = float_offsets(model, options)
+        self.scaling = None if offset is None else Scaling(np.ones(len(offset)), offset)
+        taken = 0 if offset is None else offset
+        self.input = Input((), "x", model.profile_.probes - taken, model.profile_.mean - taken)
         self.last = model.steps[-1]
         self.ends_in_trees = isinstance(self.last, TreeModel)
         self.gaps: GapSolve | None = None
@@ -61,6 +68,7 @@ class _Lowering:
 
         self.leading = list(takewhile(lambda step: step.channelwise, model.steps))
         self.selected, self.leading_steps = self.select_first()
+        self.leading_steps = [*self.offset_returned(), *self.leading_steps]
         row: Node = self.selected
         for step in self.leading_steps:
             row = lower_step(step, row)
@@ -88,6 +96,17 @@ class _Lowering:
             else:
                 steps.insert(0, _for_channels(step, kept))
         return Gather((self.input,), "selected", kept), steps
+
+    def offset_returned(self) -> list[Step]:
+        """A step that adds `input_offset` again, unless SNV or MSC would only remove it."""
+        if self.scaling is None:
+            return []
+        offset, following = self.scaling.offset, self.model.steps[len(self.leading) :][:1]
+        offset = offset[self.selected.columns] if isinstance(self.selected, Gather) else offset
+        centres = not self.leading_steps and any(isinstance(step, SNV | MSC) for step in following)
+        if centres and not np.ptp(offset):
+            return []
+        return [Standardize().with_arrays(len(offset), mean_=-offset, scale_=np.ones(len(offset)))]
 
     def with_gaps_filled(self, row: Node) -> Node:
         loadings, weights, min_observed = self.latent.gap_model()
@@ -130,7 +149,7 @@ class _Lowering:
         if len(self.last.nodes_.roots) == 1:
             label: Node = self.trees("class_index", None)
         else:
-            label = ArgMax((self.votes,), "best_class")
+            label = self.winner()
         return [Output("class_index", label)], [self.tree_source]
 
     def predict_proba(self) -> Lowered:
@@ -149,7 +168,10 @@ class _Lowering:
         if self.latent.has_residual_:
             q = self.scaled_for_gaps(SumSquares((self.residual,), "q"))
         limits = Constant((), "limits", np.array(self.model.limits_))
-        alarm = Output("outlier", Alarm((t2, q, limits), "outlier"))
+        # A parameter block may bring a limit that this model lacks.
+        t2_on, q_on = (self.options.updatable or limit < np.inf for limit in self.model.limits_)
+        watches = t2_on, q_on and self.latent.has_residual_
+        alarm = Output("outlier", Alarm((t2, q, limits), "outlier", watches))
         return [*self.statistics(t2, q), alarm], [t2, q]
 
     def contributions(self) -> Lowered:
@@ -224,9 +246,18 @@ class _Lowering:
         return Trees((self.tree_source,), label, replace(forest, standardizers=standardizers))
 
     @cached_property
-    def votes(self) -> Node:
+    def votes(self) -> Trees:
         assert isinstance(self.last, TreeModel)
         return self.trees("votes", self.last.nodes_.value)
+
+    def winner(self) -> Node:
+        shares = self.votes.forest.values
+        assert shares is not None
+        if not self.options.updatable and not (shares * 16 % 1).any():
+            return ArgMax((self.votes,), "best_class")  # such votes add up exactly
+        if not ((shares == 0) | ((shares > 1e-290) & (shares <= 1))).all():
+            raise InputError(f"{self.last.describe()} has leaves that are not shares of classes")
+        return Vote((self.votes, self.tree_source), "best_class", shares)
 
     def mean_of_trees(self, label: str) -> Node:
         assert isinstance(self.last, TreeModel)

@@ -1,5 +1,6 @@
 """The operations that programs are made of."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Literal
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.compiler.forest import Forest
-from mvgen.compiler.matrices import Dense, Matrix
+from mvgen.compiler.matrices import Dense, Matrix, times
 from mvgen.compiler.program import Node
 
 INT32_LIMIT = 2**31 - 1
@@ -94,13 +95,22 @@ class Linear(Node):
 
 @dataclass(frozen=True, eq=False)
 class Elementwise(Node):
-    """A function of matching elements. A source of one element serves them all."""
+    """A function of matching elements. A source of one element serves them all.
+
+    "log_ratio" is log10(a / b), of the sources a, b and a - b.
+    """
 
     op: ClassVar[str] = "elementwise"
     elementwise = True
-    function: Literal["add", "subtract", "multiply", "log10"]
+    function: Literal["add", "subtract", "multiply", "log10", "log_ratio"]
+
+    @property
+    def is_logarithm(self) -> bool:
+        return self.function in ("log10", "log_ratio")
 
     def evaluate(self, *rows: NDArray) -> NDArray:
+        if self.function == "log_ratio":
+            return np.log1p(rows[2] / rows[1]) / math.log(10)
         return getattr(np, self.function)(*rows)
 
     @cached_property
@@ -133,7 +143,7 @@ class RowScale(Node):
         mean = rows[0].mean(axis=1) * self.centres
         centred = rows[0] - mean[:, None]
         if self.weights is not None:
-            divisor = centred @ self.weights.astype(centred.dtype)
+            divisor = times(centred, self.weights.astype(centred.dtype))
         else:
             order = {"l1": 1, "max": np.inf}.get(self.kind, 2)
             divisor = np.linalg.norm(centred, order, axis=1) * self.factor**0.5
@@ -159,14 +169,15 @@ class Normalised(Node):
 
 @dataclass(frozen=True, eq=False)
 class SumSquares(Node):
-    """In integers, the sum is shifted right and saturates."""
+    """In integers, the sum is shifted right, and gives a status if it is clamped to its limit."""
 
     op: ClassVar[str] = "sum_squares"
     shift: int = 0
+    limit: int | None = None
 
     @property
     def has_status(self) -> bool:
-        return self.is_integer
+        return self.limit is not None
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         if self.source.is_integer:
@@ -180,6 +191,8 @@ class Alarm(Node):
     """1 if either of the first two sources exceeds its limit in the third, or a fourth is 1."""
 
     op: ClassVar[str] = "alarm"
+
+    watches: tuple[bool, bool]  # whether each of the two can exceed its limit at all
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         t2, q, limits, *clipped = rows
@@ -200,7 +213,7 @@ class Rails(Node):
 
 @dataclass(frozen=True, eq=False)
 class Guard(Node):
-    """Refuses a row if the source holds infinity, or NaN where that has no meaning."""
+    """Refuses a row if the source is not finite. If NaN is allowed, it gives a status instead."""
 
     op: ClassVar[str] = "guard"
     can_refuse = True
@@ -224,6 +237,35 @@ class Trees(Node):
 @dataclass(frozen=True, eq=False)
 class ArgMax(Node):
     op: ClassVar[str] = "arg_max"
+
+    def evaluate(self, *rows: NDArray) -> NDArray:
+        return rows[0].argmax(axis=1, keepdims=True).astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Vote(Node):
+    """The ArgMax of a forest's votes, with near ties counted again as float64 counts them.
+
+    The sources are the Trees, and the row that those read.
+    """
+
+    op: ClassVar[str] = "vote"
+
+    shares: NDArray  # the leaves' values, not rounded
+
+    @property
+    def slack(self) -> float:
+        """The most that rounding can add to one class's lead over another."""
+        assert isinstance(self.source, Trees)
+        n_trees = len(self.source.forest.roots)
+        if self.source.is_integer:
+            return n_trees + 1
+        return float(np.finfo(self.source.dtype).eps) * n_trees * (n_trees + 1)
+
+    @property
+    def distinct_shares(self) -> tuple[NDArray, NDArray]:
+        """Each once, and the place of each of `shares` among them."""
+        return np.unique(self.shares, return_inverse=True)
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         return rows[0].argmax(axis=1, keepdims=True).astype(np.int32)
@@ -285,7 +327,7 @@ class Rescale(Node):
 
     @property
     def has_status(self) -> bool:
-        return self.reports
+        return self.reports and self.limit is not None
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         wide = rows[0].astype(np.int64) * rows[1] + sum(rows[2:])
@@ -305,12 +347,13 @@ class IntegerRowScale(Node):
     exponent: int
     weights: NDArray | None = None
     shift: int = 0
-    floor: int = 0  # a row is flat unless its divisor exceeds this
+    least: int = 1  # a row is flat if its divisor is less
+    floor: float = 0.0  # the same for the real divisor, as in RowScale
 
     def divisors(self, rows: NDArray) -> NDArray:
         if self.weights is None:
             return rows.shape[1] * rows.std(axis=1)
-        return rows.astype(float) @ self.weights / 2**self.shift
+        return times(rows.astype(float), self.weights) / 2**self.shift
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         gain = np.clip(2.0**self.exponent / self.divisors(rows[0]), -(2**30), 2**30)

@@ -11,8 +11,6 @@ from mvgen.errors import InputError
 
 Choice = TypeVar("Choice")
 
-INPUT_ROUNDING_ALLOWANCE = 10  # times the tolerance, once readings are rounded to 16 bits
-
 
 @dataclass(frozen=True)
 class NumberFormat:
@@ -24,6 +22,9 @@ class NumberFormat:
     value_tolerance: float  # of an output's spread
     statistic_tolerance: float  # of the larger of T² or Q and its limit
     label_share: float  # of labels that must equal the reference's
+    # Those three judge the arithmetic alone. These two include the rounding of the readings.
+    end_to_end_tolerance: float = 1e-2  # of the main result's spread
+    changed_share: float = 0.01  # of labels, or of alarms
 
     @property
     def is_fixed(self) -> bool:
@@ -83,9 +84,10 @@ class Options:
     target: Target
     updatable: bool = False
     tree_capacity: int | None = None  # splits that an updatable model's tables hold
+    forms: tuple[str, ...] | None = None  # those that a refit must keep: see `accuracy.Forms`
     input_range: tuple[ArrayLike, ArrayLike] | None = None
     input_scale: ArrayLike | None = None
-    input_offset: ArrayLike | None = None
+    input_offset: ArrayLike | str | None = None
 
     @classmethod
     def named(cls, dtype: Any = "float32", target: str = "portable", **rest: Any) -> "Options":
@@ -108,7 +110,7 @@ class Options:
                 "integer code cannot be updatable, because its shifts and its proof against "
                 'overflow hold for one set of weights; use dtype "float32"'
             )
-        for option in ("input_range", "input_scale", "input_offset"):
+        for option in ("input_range", "input_scale"):
             if getattr(self, option) is not None and not self.format.is_fixed:
                 raise InputError(f'{option} describes integer inputs, so it needs dtype "fixed"')
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from mvgen.compiler.accuracy import Forms
 from mvgen.compiler.differences import difference_smooth_rows
 from mvgen.compiler.fixed import to_integers
 from mvgen.compiler.floats import to_floats
@@ -11,11 +12,13 @@ from mvgen.compiler.lowering import lower
 from mvgen.compiler.operations import GapSolve, Input
 from mvgen.compiler.options import Options
 from mvgen.compiler.program import Function, Node, Program, in_order
+from mvgen.compiler.shuffles import shuffle_long_sums
 from mvgen.compiler.spheres import steady_gains
 from mvgen.compiler.storage import stored_nodes
 from mvgen.model.pipeline import Pipeline
 from mvgen.model.tree import TreeModel
 
+_REFIT_MARGIN = 4
 _BLOCK_ROWS = 16
 _BLOCK_BYTES = 32768  # a block's arrays should stay in the first-level cache
 
@@ -64,8 +67,13 @@ def plan(model: Pipeline, options: Options) -> Plan:
         program = to_integers(program, model, options)
     else:
         program = drop_implied_guards(program, options.updatable)
-        if not options.updatable:
-            program = steady_gains(program, options.format)
-            program = difference_smooth_rows(program, options.format)
+        # A refit keeps these forms, and may well need more digits than the first fit does.
+        tolerance = options.format.value_tolerance / (_REFIT_MARGIN if options.updatable else 1)
+        strict = replace(options, format=replace(options.format, value_tolerance=tolerance))
+        forms = Forms(options.forms)
+        program = steady_gains(program, strict.format, forms)
+        program = difference_smooth_rows(program, strict, forms)
+        program = shuffle_long_sums(program, strict.format, forms)
+        options = replace(options, forms=tuple(forms.taken))
         program = to_floats(program, options)
     return Plan(model, options, program, stored_nodes(program, options))

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mvgen.compiler.accuracy import spread_of
 from mvgen.compiler.counts import bits_to_spare, diffused, power_of_two
 from mvgen.compiler.intervals import bound
-from mvgen.compiler.matrices import Dense
+from mvgen.compiler.matrices import Dense, times
 from mvgen.compiler.operations import Elementwise, Linear, Normalised
 from mvgen.compiler.program import Node
 
@@ -59,11 +60,16 @@ def rounded_product(
         deviations = np.nan_to_num((node.source.probes - node.source.typical) / scale)
 
     is_short = source.dtype == np.int16
-    reach = np.abs(weights) @ bound(source) + np.abs(node.typical - weights @ typical)
+    reach = times(np.abs(weights), bound(source)) + np.abs(node.typical - times(weights, typical))
     largest_weight, largest_sum = (32766, 2.0**46) if is_short else (2.0**30, 2.0**60)
     finest = np.maximum(np.abs(weights).max(axis=1) / largest_weight, reach / largest_sum)
-    finest = np.maximum(finest, power_of_two(0))
-    allowed = tolerance / _MARGIN * node.probes.std(axis=0)
+    finest = np.where(finest > 0, finest, 1.0)
+    # All outputs share one shift, so a constant one takes its unit from those that need digits.
+    is_constant = np.isinf(spread_of(node))
+    if not is_constant.all():
+        own = np.maximum(reach, reach.max() / 2**20) / (reach / finest)[~is_constant].max() * 4
+        finest = np.where(is_constant, np.maximum(own, finest * (reach > 0)), finest)
+    allowed = tolerance / _MARGIN * spread_of(node)
     # After SNV or MSC the weights must still sum to zero.
     keeps_sum = isinstance(node.source, Normalised)
 
@@ -77,13 +83,13 @@ def rounded_product(
     low = None if suffices else diffused((exact - high) * 2**_LOW_BITS)
     rounded = high if low is None else high + low / 2**_LOW_BITS
     shift = max(1, -bits_to_spare(reach / unit, _LARGEST_RESULT))
-    bias = node.typical / unit - rounded @ typical
+    bias = node.typical / unit - times(rounded, typical)
     return Product(source, high, low, bias, shift, unit * 2.0**shift, node.steps)
 
 
 def _rounded(exact: NDArray, deviations: NDArray, keeps_sum: bool) -> tuple[NDArray, NDArray]:
     """For each output, the better of two roundings, and its largest error on the probes."""
     carried, nearest = diffused(exact), np.rint(exact)
-    errors = [np.abs(deviations @ (table - exact).T).max(axis=0) for table in (carried, nearest)]
+    errors = [np.abs(times(deviations, (t - exact).T)).max(axis=0) for t in (carried, nearest)]
     carries = (errors[0] <= errors[1]) | keeps_sum
     return np.where(carries[:, None], carried, nearest), np.where(carries, *errors)

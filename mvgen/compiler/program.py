@@ -71,7 +71,7 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """What integers stand for: real value = offset + scale * count."""
+    """What inputs or integers stand for: real value = offset + scale * count."""
 
     scale: NDArray
     offset: NDArray
@@ -113,7 +113,7 @@ class Program:
 
     input: Node
     functions: Mapping[str, Function]
-    input_scaling: Scaling | None = None
+    input_scaling: Scaling | None = None  # None if the inputs are the readings themselves
 
     @property
     def nodes(self) -> list[Node]:
@@ -133,6 +133,19 @@ class Program:
         def visit(node: Node) -> Node:
             return rule(node.reading(*map(visit, node.sources)))
 
+        return self._mapped(visit)
+
+    def replacing(self, replacements: Mapping[Node, Node]) -> Program:
+        """Put other nodes in the place of some. They may read any node but the one they replace."""
+
+        @cache
+        def visit(node: Node) -> Node:
+            node = replacements.get(node, node)
+            return node.reading(*map(visit, node.sources))
+
+        return self._mapped(visit)
+
+    def _mapped(self, visit: Callable[[Node], Node]) -> Program:
         functions = {
             name: Function(
                 name,

@@ -64,15 +64,19 @@ def self_test(plan: Plan) -> SelfTest:
         found[name] = []
         for output, expected in zip(function.outputs, answers, strict=True):
             step = 1 if output.scaling is None else output.scaling.scale
-            error = np.abs(output.node.probes - expected / step)
+            values = expected / step
+            error = np.abs(output.node.probes - values)
             allowance = None
             if output.yardstick is not None:
                 usual = np.nanquantile(error, 0.9, axis=0)
                 allowance = np.maximum(tolerance * output.yardstick / step, _MARGIN * usual)
-                allowance = allowance + number_format.is_fixed
+                # Python's last digits vary with the processor, so the C gets none of them.
+                digit = 10.0 ** np.floor(np.log10(allowance) - 1.5)
+                allowance = np.ceil(allowance / digit + 0.25) * digit + number_format.is_fixed
+                values = np.rint(values / digit) * digit
             # A row that lies on a boundary between classes would be an unfair test.
             is_clear &= (error <= (0 if allowance is None else allowance / 2)).all(axis=1)
-            found[name].append(Expectation(output, expected / step, allowance))
+            found[name].append(Expectation(output, values, allowance))
 
     count = int(np.clip(_MOST_BYTES // rows[0].nbytes, 1, _MOST_ROWS))
     chosen = np.argsort(~is_clear, kind="stable")[: max(1, min(count, is_clear.sum()))]

@@ -9,14 +9,14 @@ from functools import cache
 
 import numpy as np
 
-from mvgen.compiler.accuracy import bears_gain_error
-from mvgen.compiler.matrices import Dense
+from mvgen.compiler.accuracy import Forms, bears_gain_error
+from mvgen.compiler.matrices import Dense, times
 from mvgen.compiler.operations import Constant, Elementwise, Linear, Normalised, SumSquares
 from mvgen.compiler.options import NumberFormat
 from mvgen.compiler.program import Node, Program
 
 
-def steady_gains(program: Program, number_format: NumberFormat) -> Program:
+def steady_gains(program: Program, number_format: NumberFormat, forms: Forms) -> Program:
     @cache
     def distance(row: Normalised) -> tuple[Constant, SumSquares]:
         rounded = row.typical.astype(number_format.input).astype(float)
@@ -30,7 +30,7 @@ def steady_gains(program: Program, number_format: NumberFormat) -> Program:
         row = node.source
         if not (isinstance(row, Normalised) and row.scale.kind in ("snv", "l2")):
             return node
-        if bears_gain_error(node, number_format):
+        if not forms.takes("distance", node, lambda: not bears_gain_error(node, number_format)):
             return node
         return _through_distance(node, row, *distance(row))
 
@@ -40,12 +40,12 @@ def steady_gains(program: Program, number_format: NumberFormat) -> Program:
 def _through_distance(node: Linear, row: Normalised, typical: Constant, distance: Node) -> Node:
     assert isinstance(node.matrix, Dense)
     c = typical.values
-    share = node.matrix.weights @ c / (c @ c)
+    share = times(node.matrix.weights, c) / times(c, c)
     across = node.matrix.weights - np.outer(share, c)
     if row.scale.centres:
         across -= across.mean(axis=1, keepdims=True)
     # The distance that would go with the typical row itself, were that on the sphere.
-    usual = 1 / row.scale.factor + c @ c - 2 * c @ row.typical
+    usual = 1 / row.scale.factor + times(c, c - 2 * row.typical)
     rest = Linear(
         (row,), f"{node.label}_across", Dense(across), row.typical, node.typical, steps=node.steps
     )

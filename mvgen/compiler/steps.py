@@ -5,7 +5,7 @@ from functools import singledispatch
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.matrices import Dense, Diagonal, Filter, Matrix
+from mvgen.compiler.matrices import Dense, Diagonal, Filter, Matrix, times
 from mvgen.compiler.operations import Elementwise, Gather, Linear, Normalised, RowScale
 from mvgen.compiler.program import Node
 from mvgen.errors import InputError
@@ -80,24 +80,39 @@ def _normalised(scale: RowScale) -> Node:
 
 @lower_step.register
 def _detrend(step: Detrend, row: Node) -> Node:
-    powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, row.size), step.order)
-    basis = np.linalg.qr(powers).Q
-    typical = row.typical - basis @ (row.typical @ basis)
+    places = np.linspace(-1, 1, row.size) if step.places_ is None else step.places_
+    basis, _ = _polynomials(places, step.order)
+    typical = row.typical - times(basis, times(row.typical, basis))
     kept = linear(row, "with_trend", Diagonal(), row.typical, typical)
     trend = linear(row, "trend_terms", Dense(basis.T), row.typical, step=step)
     return Elementwise((kept, linear(trend, "less_trend", Dense(-basis))), "detrended", "add")
 
 
+def _polynomials(places: NDArray, order: int) -> tuple[NDArray, NDArray]:
+    """Orthonormal ones, a column each: their values at the places, and their Legendre series."""
+    values, series = np.polynomial.legendre.legvander(places, order), np.eye(order + 1)
+    for i in range(order + 1):
+        for _ in range(2):  # the second round of Gram-Schmidt removes the first one's rounding
+            overlaps = times(values[:, i], values[:, :i])
+            values[:, i] -= times(values[:, :i], overlaps)
+            series[:, i] -= times(series[:, :i], overlaps)
+        length = np.sqrt(np.square(values[:, i]).sum())
+        values[:, i] /= length
+        series[:, i] /= length
+    return values, series
+
+
 @lower_step.register
 def _savgol(step: SavGol, row: Node) -> Node:
-    window = Filter(_savgol_taps(step))
+    window = Filter(_savgol_taps(step), breaks=tuple(step.breaks_.tolist()))
     return linear(row, "filtered", window, row.typical, window.apply(row.typical), step)
 
 
 def _savgol_taps(step: SavGol) -> NDArray:
     half = step.window // 2
     places = np.linspace(-1, 1, step.window)
-    fit = np.linalg.pinv(np.polynomial.legendre.legvander(places, step.order))
+    basis, series = _polynomials(places, step.order)
+    fit = times(series, basis.T)
     derivative = np.polynomial.legendre.legder(fit, step.deriv, 1 / (max(half, 1) * step.delta))
     taps = np.polynomial.legendre.legval(places, derivative).T
     if step.mode == "interp":
@@ -105,7 +120,7 @@ def _savgol_taps(step: SavGol) -> NDArray:
     # The other modes use the middle taps everywhere, on a row that is padded at its ends.
     padding = {"nearest": "edge", "mirror": "reflect", "constant": "constant"}[step.mode]
     padded = np.pad(np.eye(step.window), [(half, half), (0, 0)], padding)  # type: ignore[call-overload]
-    return np.array([taps[half] @ padded[i : i + step.window] for i in range(step.window)])
+    return np.array([times(taps[half], padded[i : i + step.window]) for i in range(step.window)])
 
 
 @lower_step.register

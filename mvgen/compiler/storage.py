@@ -84,7 +84,7 @@ def _work(node: Node, stored: set[Node]) -> int:
             return work
         case Linear(matrix=matrix) if matrix.weights is not None:
             return matrix.weights.shape[1] * (work + 1)
-        case Elementwise(function="log10"):
+        case Elementwise(is_logarithm=True):
             return work + 20
         case Normalised() | Filled():
             return work + 2

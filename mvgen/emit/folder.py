@@ -5,27 +5,31 @@ Each model's manifest lists its files with their hashes. That is how mvgen knows
 
 import hashlib
 import json
-import warnings
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from mvgen.algorithms.checks import warn
 from mvgen.emit.templating import render
-from mvgen.errors import InputError, MvgenWarning
+from mvgen.errors import InputError
 from mvgen.files import write_atomically
 
 MANIFEST = ".manifest.json"
 # These speak of all the models in a folder. Code works without them, so a user's own ones win.
 _SHARED = ("CMakeLists.txt", "README.md")
+_LONGEST_WRITE = 30  # seconds
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
     try:
         manifest = json.loads(path.read_bytes())
-        if manifest["interface"]["name"] + MANIFEST == path.name and dict(manifest["files"]):
+        name = manifest["interface"]["name"]
+        if name.isidentifier() and name + MANIFEST == path.name and dict(manifest["files"]):
             return manifest
-    except (ValueError, KeyError, TypeError):
+    except (AttributeError, ValueError, KeyError, TypeError):
         pass
     raise InputError(f"{path} is damaged, or is not a manifest of mvgen's; move it away")
 
@@ -44,6 +48,32 @@ def manifests(folder: Path) -> dict[str, dict[str, Any]]:
 def write_folder(folder: Path, manifest: dict[str, Any], files: Mapping[str, bytes]) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, but the output needs a folder")
+    with _turn_in(folder):
+        _write(folder, manifest, files)
+
+
+@contextmanager
+def _turn_in(folder: Path) -> Iterator[None]:
+    """One writer at a time, since the shared files are made from all the manifests."""
+    lock = folder / ".mvgen-writing"
+    folder.mkdir(parents=True, exist_ok=True)
+    while True:
+        try:
+            lock.mkdir()
+            break
+        except FileExistsError:
+            with suppress(FileNotFoundError):
+                if abs(time.time() - lock.stat().st_mtime) > _LONGEST_WRITE:
+                    lock.rmdir()  # its writer was killed
+            time.sleep(0.01)
+    try:
+        yield
+    finally:
+        with suppress(FileNotFoundError):
+            lock.rmdir()
+
+
+def _write(folder: Path, manifest: dict[str, Any], files: Mapping[str, bytes]) -> None:
     name = manifest["interface"]["name"]
     own_manifest = folder / f"{name}{MANIFEST}"
     earlier = read_manifest(own_manifest)["files"] if own_manifest.exists() else {}
@@ -81,8 +111,7 @@ def _rescued(
         names = (path.with_name(f"{path.name}.edited{number or ''}") for number in count())
         copies[path] = next(copy for copy in names if not copy.exists())
     for path, copy in copies.items():
-        message = f"{path} was changed after it was generated; that version is now {copy.name}"
-        warnings.warn(message, MvgenWarning, stacklevel=5)
+        warn(f"{path} was changed after it was generated; that version is now {copy.name}")
     return {copy: path.read_bytes() for path, copy in copies.items()}
 
 
@@ -97,6 +126,12 @@ def _shared_files(
         or _digest_of(folder / name)
         in (manifest["files"].get(name) for manifest in before.values())
     }
+
+
+def changed_files(folder: Path, manifest: dict[str, Any]) -> list[str]:
+    """A model's own files that are no longer as they were generated."""
+    own = (name for name in manifest["files"] if name not in _SHARED and (folder / name).is_file())
+    return [name for name in own if _digest_of(folder / name) != manifest["files"][name]]
 
 
 def digest(content: bytes) -> str:

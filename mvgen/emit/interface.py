@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any
 
-from mvgen.compiler.operations import Gather
+from mvgen.compiler.operations import Gather, IntegerRowScale, RowScale
 from mvgen.compiler.plan import Plan
 from mvgen.compiler.program import Function, Node, Output
 from mvgen.emit.text import Index
@@ -99,6 +99,7 @@ def class_names(plan: Plan) -> list[str]:
 
 def describe(plan: Plan, name: str) -> dict[str, Any]:
     model, options, scaling = plan.model, plan.options, plan.program.input_scaling
+    scales = [node for node in plan.program.nodes if isinstance(node, RowScale | IntegerRowScale)]
     classes = None
     if model.classes_ is not None:
         plain = (str, int, float)
@@ -111,7 +112,7 @@ def describe(plan: Plan, name: str) -> dict[str, Any]:
         "n_inputs": model.n_features_in_,
         "input_type": options.format.input.name,
         "input_names": model.feature_names_in_ and list(model.feature_names_in_),
-        "input_scale": scaling and scaling.scale.tolist(),
+        "input_scale": scaling.scale.tolist() if scaling and options.format.is_fixed else None,
         "input_offset": scaling and scaling.offset.tolist(),
         "inputs_used": _inputs_used(plan),
         "response_names": model.response_names_ and list(model.response_names_),
@@ -119,10 +120,11 @@ def describe(plan: Plan, name: str) -> dict[str, Any]:
         "classes": classes,
         "class_type": None if model.classes_ is None else model.classes_.dtype.str,
         "limits": [limit if isfinite(limit) else None for limit in model.limits_],
+        "flat_below": [float(node.floor) for node in scales],
         "functions": {
             name: {
                 "scratch_bytes": plan.scratch_bytes(function),
-                "outputs": [_describe_output(output) for output in function.outputs],
+                "outputs": [_describe_output(name, output) for output in function.outputs],
             }
             for name, function in plan.program.functions.items()
         },
@@ -135,10 +137,12 @@ def _inputs_used(plan: Plan) -> list[int] | None:
     return selection.columns.tolist() if isinstance(selection, Gather) else None
 
 
-def _describe_output(output: Output) -> dict[str, Any]:
+def _describe_output(function: str, output: Output) -> dict[str, Any]:
+    helper = f"{output.name}{'_part' * (function == 'contributions')}_to_float"
     return {
         "name": output.name,
         "size": output.node.size,
         "type": output.node.dtype.name,
         "scale": output.scaling and output.scaling.scale.tolist(),
+        "helper": output.scaling and helper,
     }

@@ -29,6 +29,7 @@ from mvgen.emit.text import Index, c_type, literal
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*"}
 _KERNEL_NAMES = {"element": "{}_at", "row": "compute_{}", "block": "{}_block"}
+_GUARD_NAMES = {"row": "{}_ok", "block": "{}_block_ok", "gaps": "{}_gap_status"}
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Kernels:
             self._tables[key] = Table(name, values, is_parameter, in_flash)
         return self._tables[key]
 
-    def indices(self, node: Node, suffix: str, values: NDArray, count: int) -> Table:
+    def indices(self, node: Node, suffix: str, values: ArrayLike, count: int) -> Table:
         return self.table(node, suffix, narrowest(values, count), fitted=isinstance(node, Trees))
 
     def number(self, value: float) -> str:
@@ -165,6 +166,8 @@ class Kernels:
                 return self.bare(node.source, Index(table.at(index)))
             case Elementwise(function="log10"):
                 return f"logarithm({self.bare(node.source, index)})"
+            case Elementwise(function="log_ratio"):
+                return f"log_ratio({', '.join(self.bare(each, index) for each in node.sources)})"
             case Elementwise():
                 operands = (self.at(source, index, lanes) for source in node.sources)
                 return f" {_OPERATORS[node.function]} ".join(operands)
@@ -216,7 +219,7 @@ class Kernels:
         key = node, f"{form} {rows}"
         if key not in self._kernels:
             if isinstance(node, Guard):
-                wish = f"{node.label}{'_block' * (form == 'block')}_ok"
+                wish = _GUARD_NAMES[form].format(node.label)
             else:
                 wish = _KERNEL_NAMES[form].format(self.name(node))
             name = self._names.of(key, wish)
@@ -246,8 +249,8 @@ class Kernels:
             return f"{node.op}_element"
         if node.op == "dense" and self.options.target.vector_bytes:
             return "dense_across" if self.has_block_form(node) else "dense"
-        if form == "block":
-            return f"{node.op}_block"
+        if form in ("block", "gaps"):
+            return f"{node.op}_{form}"
         if node.op == "filter" and self.options.target.vector_bytes:
             return "filter_vector"
         if isinstance(node, Trees):

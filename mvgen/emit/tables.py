@@ -2,15 +2,18 @@
 
 import struct
 import zlib
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mvgen.emit.text import c_type
 
+_HEADER_BYTES = 8
 _FLASH_READERS = {1: "pgm_read_byte", 2: "pgm_read_word", 4: "pgm_read_dword"}
 
 
@@ -67,41 +70,55 @@ class Names:
 
 @dataclass(frozen=True)
 class ParameterBlock:
-    """Little-endian: layout id, CRC-32 of the rest, then the tables with the widest type first.
+    """Layout id, CRC-32 of the rest, then the tables with the widest type first.
 
-    That order, and padding at the end, leave no compiler a gap to fill in its own way.
+    That order, and padding at the end, leave no compiler a gap to fill in its own way. The CRC is
+    that of the little-endian bytes, whatever order the block is in.
     """
 
     tables: list[Table]
-    layout: int
+    structure: int  # a digest of all that a refit must share with the code
+    layout: int  # the same, with what the numbers mean
 
     @classmethod
-    def of(cls, tables: list[Table], structure: object) -> "ParameterBlock":
+    def of(cls, tables: list[Table], structure: object, meaning: object) -> "ParameterBlock":
         tables = sorted(tables, key=lambda table: -table.values.itemsize)
         shapes = [(table.declarator, table.values.dtype.name) for table in tables]
-        return cls(tables, zlib.crc32(ascii([shapes, structure]).encode()))
+        digest = zlib.crc32(ascii([shapes, structure]).encode())
+        # Its first and last bytes differ, so that it cannot be read in the other byte order.
+        return cls(tables, digest, zlib.crc32(ascii(meaning).encode(), digest) & ~0x80 | 1 << 31)
 
     @property
     def padding(self) -> int:
         return -sum(table.values.nbytes for table in self.tables) % 8
 
     @property
-    def payload(self) -> bytes:
-        arrays = (t.values.astype(t.values.dtype.newbyteorder("<")) for t in self.tables)
-        return b"".join(array.tobytes() for array in arrays) + bytes(self.padding)
+    def parts(self) -> list[tuple[int, int, int]]:
+        """The runs of numbers of one width: the first byte, the count of bytes, and that width."""
+        counts: Counter[int] = Counter()
+        for table in self.tables:
+            counts[table.values.itemsize] += table.values.nbytes
+        counts += Counter({1: self.padding})
+        starts = accumulate(counts.values(), initial=_HEADER_BYTES)
+        return list(zip(starts, counts.values(), counts, strict=False))
 
     @property
     def crc(self) -> int:
-        return zlib.crc32(self.payload)
+        return zlib.crc32(self._payload("<"))
+
+    def _payload(self, order: Literal["<", ">"]) -> bytes:
+        arrays = (t.values.astype(t.values.dtype.newbyteorder(order)) for t in self.tables)
+        return b"".join(array.tobytes() for array in arrays) + bytes(self.padding)
 
     def offset_of(self, name: str) -> int | None:
-        sizes = accumulate((table.values.nbytes for table in self.tables), initial=8)
+        sizes = accumulate((table.values.nbytes for table in self.tables), initial=_HEADER_BYTES)
         return dict(zip((table.name for table in self.tables), sizes, strict=False)).get(name)
 
-    def to_bytes(self) -> bytes:
-        return struct.pack("<II", self.layout, self.crc) + self.payload
+    def to_bytes(self, byteorder: str = "little") -> bytes:
+        order: Literal["<", ">"] = "<" if byteorder == "little" else ">"
+        return struct.pack(f"{order}II", self.layout, self.crc) + self._payload(order)
 
 
-def narrowest(indices: NDArray, count: int) -> NDArray:
+def narrowest(indices: ArrayLike, count: int) -> NDArray:
     """In the smallest unsigned type that can tell `count` things apart."""
-    return indices.astype(np.min_scalar_type(max(count - 1, 0)))
+    return np.asarray(indices).astype(np.min_scalar_type(max(count - 1, 0)))

@@ -1,5 +1,6 @@
 """Numbers, names and users' words as C text."""
 
+import keyword
 import re
 import textwrap
 from dataclasses import dataclass
@@ -23,6 +24,13 @@ volatile wchar_t while xor xor_eq"""
 _HEADERS = """alloca arduino assert complex ctype endian errno features fenv inttypes iso646 limits
 locale math setjmp signal stdarg stdbool stddef stdint stdio stdlib string strings tgmath time
 wchar wctype"""
+# What NAME.py itself loads, and so would hide.
+_MODULES = """abc ast atexit bisect builtins bz2 cffi codecs collections contextlib contextvars copy
+copyreg ctypes dataclasses datetime dis encodings enum faulthandler fcntl fnmatch functools gc
+genericpath glob grp hashlib importlib inspect io ipaddress itertools keyword linecache lzma marshal
+mvgen ntpath numbers numpy opcode operator os pathlib pickle platform posix posixpath pwd pycparser
+random re reprlib select selectors shlex shutil site stat subprocess sys tempfile textwrap threading
+token tokenize types typing urllib warnings weakref zipimport zlib"""
 
 
 def check_name(name: str) -> str:
@@ -33,6 +41,8 @@ def check_name(name: str) -> str:
         reason = "is a keyword of C or C++, not an identifier"
     elif name.lower() in _HEADERS.split():
         reason = f"would hide the system's header <{name.lower()}.h>"
+    elif name in _MODULES.split() or keyword.iskeyword(name):
+        reason = f"is taken in Python, so {name}.py could not be imported"
     elif len(name) > _LONGEST_NAME:
         reason = f"is longer than {_LONGEST_NAME} characters"
     else:

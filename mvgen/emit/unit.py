@@ -5,7 +5,8 @@ from functools import cached_property
 from pprint import pformat
 from typing import Any
 
-from mvgen.compiler.operations import Alarm, Gather
+from mvgen.compiler.matrices import Filter
+from mvgen.compiler.operations import Alarm, Gather, Linear
 from mvgen.compiler.plan import Plan
 from mvgen.compiler.selftest import self_test
 from mvgen.emit import runtime, wrapper
@@ -14,6 +15,9 @@ from mvgen.emit.kernels import Kernels
 from mvgen.emit.tables import ParameterBlock
 from mvgen.emit.templating import render
 from mvgen.emit.text import folded
+
+# Two models can have one shape. The name tells them apart where their columns have none.
+_MEANING = ("name", "input_names", "input_offset", "response_names", "classes")
 
 
 class Unit:
@@ -37,10 +41,12 @@ class Unit:
         sizes = (table.values.nbytes for table in self.kernels.tables)
         self.interface["largest_table_bytes"] = max(sizes, default=0)
         self.interface["params"] = self.params and {
+            "structure": self.params.structure,
             "layout": self.params.layout,
             "bytes": len(self.params.to_bytes()),
             "limits_offset": self.params.offset_of("limits"),
             "tree_capacity": plan.options.tree_capacity,
+            "forms": list(plan.options.forms or ()),
         }
 
     def render(self, template: str, **more: Any) -> str:
@@ -48,19 +54,27 @@ class Unit:
 
     def _parameter_block(self) -> ParameterBlock:
         structure = [
-            (node.op, node.size, getattr(node, "kind", ""), getattr(node, "factor", ""))
+            (
+                node.op,
+                node.size,
+                *(getattr(node, name, "") for name in ("kind", "factor", "watches")),
+            )
             for node in self.plan.program.nodes
         ]
         columns = [n.columns.tolist() for n in self.plan.program.nodes if isinstance(n, Gather)]
+        matrices = (node.matrix for node in self.plan.program.nodes if isinstance(node, Linear))
+        breaks = [matrix.breaks for matrix in matrices if isinstance(matrix, Filter)]
         tables = [table for table in self.kernels.tables if table.is_parameter]
-        return ParameterBlock.of(tables, [structure, columns, class_names(self.plan)])
+        meaning = [self.interface[key] for key in _MEANING]
+        return ParameterBlock.of(tables, [structure, columns, breaks], meaning)
 
     @cached_property
     def source(self) -> str:
         model_tables = [table for table in self.kernels.tables if not table.is_parameter]
         test = self.render("selftest.c", test=self_test(self.plan))
         test_tables = [t for t in self.kernels.tables if not (t.is_parameter or t in model_tables)]
-        functions = "\n".join([*self.kernels.definitions, self.entry_points])
+        check = [self.render("params_check.c", params=self.params)] if self.params else []
+        functions = "\n".join([*self.kernels.definitions, self.entry_points, *check])
         parts = {"functions": folded(functions), "selftest": folded(test)}
         return self.render(
             "model.c",

@@ -21,7 +21,8 @@ import _cffi_backend
 import cffi
 import numpy as np
 
-IMPUTED, SATURATED = 1, 2
+OK, IMPUTED, SATURATED = 0, 1, 2
+NOT_FINITE, FLAT, TOO_FEW, BAD_PARAMS = -1, -2, -3, -4
 BLANKS = {"class_index": -1, "outlier": 1}  # what a refused row gets where NaN will not do
 _CONVERTED_BYTES = 1 << 18  # rows of another type or layout are converted this much at a time
 
@@ -32,10 +33,6 @@ class BuildError(RuntimeError):
 
 class CompileError(BuildError):
     """The compiler ran, and rejected the code."""
-
-
-class ContractError(RuntimeError):
-    """The code does not do what its header says."""
 
 
 class Diagnosis(NamedTuple):
@@ -67,23 +64,50 @@ def find_compiler() -> list[str]:
     )
 
 
-def build(source: Path, folder: Path, native: bool) -> Path:
-    """A shared library, named after all that goes into it: dlopen never reloads a known path."""
+def compiler_command(native: bool) -> list[str]:
+    """The compiler and its flags. Those in $CC win."""
+    command = find_compiler()
     arch = "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
-    command = [*find_compiler(), "-shared", "-fPIC", *(["-O3", arch] if native else ["-O2"])]
-    key = hashlib.sha256(repr([command, platform.node(), platform.machine()]).encode())
-    key.update(source.read_bytes() + source.with_suffix(".h").read_bytes())
-    library = folder / f"{key.hexdigest()[:32]}{'.dll' if os.name == 'nt' else '.so'}"
-    if not library.exists():
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            draft = Path(scratch, library.name)
-            arguments = [*command, str(source.absolute()), "-o", str(draft)]
-            done = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
-            if done.returncode or not draft.exists():
-                complaint = "\n".join(done.stderr.splitlines()[:20])
-                raise CompileError(f"{command[0]} could not compile {source.name}:\n{complaint}")
-            draft.replace(library)
-    return library
+    defaults = {("-O",): "-O3", ("-march", "-mcpu"): arch} if native else {("-O",): "-O2"}
+    return command + [
+        flag for kind, flag in defaults.items() if not any(w.startswith(kind) for w in command)
+    ]
+
+
+def run_compiler(command: list[str], source: Path, target: Path) -> None:
+    arguments = [*command, str(source.absolute()), "-o", str(target)]
+    done = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
+    if done.returncode or not target.exists():
+        complaint = "\n".join(done.stderr.splitlines()[:20])
+        raise CompileError(f"{command[0]} could not compile {source.name}:\n{complaint}")
+
+
+def build(name: str, texts: tuple[bytes, bytes], folder: Path, native: bool) -> Path:
+    """A shared library of this source and header, in the folder.
+
+    It is named after all that goes into it, since dlopen never reloads a known path; and after its
+    own bytes, since loading a damaged one would kill the process.
+    """
+    command = [*compiler_command(native), "-shared", "-fPIC"]
+    key = _digest(repr([command, platform.node(), platform.machine()]).encode() + b"".join(texts))
+    suffix = ".dll" if os.name == "nt" else ".so"
+    for library in folder.glob(f"{key}-*{suffix}"):
+        if library.stem == f"{key}-{_digest(library.read_bytes())}":
+            return library
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        source, draft = Path(scratch, f"{name}.c"), Path(scratch, f"{name}{suffix}")
+        source.write_bytes(texts[0])
+        source.with_suffix(".h").write_bytes(texts[1])
+        run_compiler(command, source, draft)
+        return draft.replace(folder / f"{key}-{_digest(draft.read_bytes())}{suffix}")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def read_texts(source: Path) -> tuple[bytes, bytes]:
+    return source.read_bytes(), source.with_suffix(".h").read_bytes()
 
 
 class Library:
@@ -95,8 +119,11 @@ class Library:
 
     input_error: type[ValueError] = ValueError
 
-    def __init__(self, interface: dict[str, Any], source: Path, cache: Path | None = None) -> None:
-        self.interface = interface
+    def __init__(
+        self, interface: dict[str, Any], texts: tuple[bytes, bytes], cache: Path | None = None
+    ) -> None:
+        """`texts` are the source and the header."""
+        self.interface, self._texts, self._cache = interface, texts, cache
         self.functions = tuple(interface["functions"])
         self.classes_ = interface["classes"] and np.array(
             interface["classes"], interface["class_type"]
@@ -106,8 +133,22 @@ class Library:
         self._ffi = cffi.FFI()
         self._ffi.cdef(self._declarations())
         with tempfile.TemporaryDirectory(prefix="mvgen-", ignore_cleanup_errors=True) as scratch:
-            path = build(source, cache or Path(scratch), interface["target"] == "native")
+            name, native = interface["name"], interface["target"] == "native"
+            try:
+                path = build(name, texts, cache or Path(scratch), native)
+            except OSError:  # a cache only saves time
+                path = build(name, texts, Path(scratch), native)
             self._library = self._ffi.dlopen(str(path))
+        self._bind()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A copy builds the C again, so it also works on another computer."""
+        blocks = [bytes(self._ffi.buffer(block)) for block in self._block]
+        return (self.interface, self._texts, self._cache), blocks
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        Library.__init__(self, *state[0])
+        self._block = tuple(map(self._aligned, state[1]))
         self._bind()
 
     def _declarations(self) -> str:
@@ -148,13 +189,13 @@ class Library:
         if self.interface["params"] is None:
             raise self.input_error("this code takes no parameters: generate it with updatable=True")
         if len(block) != self.interface["params"]["bytes"]:
-            return -4
+            return BAD_PARAMS
         return self._symbol("params_check")(self._aligned(block))
 
     def with_params(self, block: bytes) -> "Library":
         """The same code, answering from another parameter block."""
         if self.params_check(block) != 0:
-            raise self.input_error("the parameter block is corrupt, or was made for another layout")
+            raise self.input_error("the parameter block is corrupt, or was made for another model")
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _block=(self._aligned(block),))
         if (offset := self.interface["params"]["limits_offset"]) is not None:
@@ -175,11 +216,7 @@ class Library:
         status, results = self._allocate(function, len(rows))
         rows, buffer = np.require(rows, requirements=["C", "A"]), self._ffi.from_buffer
         if batch:
-            worst = self._run_batch(function, rows, results, status)
-            if worst != next(iter(status[status < 0]), status.max(initial=0)):
-                raise ContractError(
-                    f"{function}_batch returns {worst}, which is not its worst row's"
-                )
+            self._run_batch(function, rows, results, status)
         else:
             call = self._symbol(function + "_with" * len(self._block))
             for i, row in enumerate(rows):
@@ -208,7 +245,8 @@ class Library:
     def _run(self, function: str, X: np.ndarray) -> tuple[Any, list[Any]]:
         status, results = self._allocate(function, len(X))
         is_fixed = self.interface["input_scale"] is not None
-        if X.dtype == self._dtype and X.flags.c_contiguous and X.flags.aligned and not is_fixed:
+        as_read = self.interface["input_offset"] is None
+        if X.dtype == self._dtype and X.flags.c_contiguous and X.flags.aligned and as_read:
             self._run_batch(function, X, results, status)
             return status, split_results(results)
         count = max(16, _CONVERTED_BYTES // (X.shape[1] * self._dtype.itemsize) // 16 * 16)
@@ -217,8 +255,7 @@ class Library:
             rows, own_status = to_inputs(self.interface, X[part])
             self._run_batch(function, rows, [result[part] for result in results], status[part])
             if is_fixed:
-                keeps = (own_status == 0) | ((own_status > 0) & (status[part] < 0))
-                status[part] = np.where(keeps, status[part], own_status)
+                status[part][own_status < 0] = NOT_FINITE
         if is_fixed:
             return status, to_real(self.interface, function, status, split_results(results))
         return status, split_results(results)
@@ -273,7 +310,8 @@ class Library:
                 return Diagnosis(outputs[0], outputs[1], *self.limits_, outputs[2] != 0)
             return Contributions(*outputs) if function == "contributions" else outputs[0]
 
-        is_plain = self._dtype.kind == "f" and not self._block and self.interface["n_inputs"] > 1
+        as_read = self.interface["input_offset"] is None
+        is_plain = as_read and not self._block and self.interface["n_inputs"] > 1
         return self._with_shortcut(function, method) if is_plain else method
 
     @property
@@ -332,13 +370,15 @@ class Library:
 def to_inputs(interface: dict[str, Any], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Real values in the code's input type, and the status that the conversion itself earns."""
     with np.errstate(over="ignore", invalid="ignore"):
+        if interface["input_offset"] is not None:
+            X = X - np.array(interface["input_offset"])
         if interface["input_scale"] is None:
             return np.array(X, interface["input_type"], order="C"), np.zeros(len(X), np.int8)
-        counts = np.rint((X - np.array(interface["input_offset"])) / interface["input_scale"])
+        counts = np.rint(X / interface["input_scale"])
     rows = np.clip(np.nan_to_num(counts), -32768, 32767)
     used = interface["inputs_used"] or slice(None)
-    status = np.where((rows != counts)[:, used].any(axis=1), SATURATED, 0)
-    status[~np.isfinite(X[:, used]).all(axis=1)] = -1
+    status = np.where(np.isin(rows[:, used], (-32768, 32767)).any(axis=1), SATURATED, OK)
+    status[~np.isfinite(X[:, used]).all(axis=1)] = NOT_FINITE
     return rows.astype(np.int16, order="C"), status
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -74,9 +74,26 @@ class Chain:
         """Fit each step to the output of the one before. Returns the last output, if to hand."""
         for step in self.steps[start:-1]:
             data.output_wanted = True
-            data = self._after(step, data, _fit_step(step, data))
+            data = self._after(step, data, self._fit_step(step, data))
         data.output_wanted = output_wanted
-        return _fit_step(self.steps[-1], data)
+        return self._fit_step(self.steps[-1], data)
+
+    def introduce(self, step: Step, width: int, classes: Array | None) -> bool:
+        """Tell a step what it will be given. False if it has nothing to learn."""
+        if step.given:
+            require_width(step, width)
+            return False
+        step.n_features_in_, step.input_columns = width, None
+        for earlier in self.steps[: self.steps.index(step)]:
+            step.input_columns = earlier.columns_out(step.input_columns)
+        if step.classifies:
+            step.classes_ = classes
+        return True
+
+    def _fit_step(self, step: Step, data: Training) -> Array | None:
+        if not self.introduce(step, data.X.shape[1], getattr(data.target, "classes", None)):
+            return None
+        return in_step(step, step.learn, _screened(step, data))
 
     def last_input(self, data: Training) -> Training:
         """What `fit` would give the last step, with the same refusals; the others are fitted."""
@@ -121,6 +138,13 @@ class Chain:
     def transform(self, X: Array) -> Array:
         *steps, last = self.transformers
         return self._run(X, tuple(steps), last, last.apply)
+
+    def inputs_of_steps(self, X: Array) -> Iterator[tuple[Step, Array]]:
+        """Each step, with complete rows as it receives them."""
+        for step in self.steps[:-1]:
+            yield step, X
+            X = map_blocks(step.apply, X)
+        yield self.steps[-1], X
 
     def monitor(self, X: Array, by_channel: bool = False) -> Array:
         """T² and Q, or their contributions, side by side."""
@@ -190,7 +214,7 @@ class _Passage:
                 Z = _fill(self.filler, Z)
                 lost = _non_finite_rows(Z)
             elif getattr(step, "takes_nan", False):
-                lost = np.asarray(np.isinf(Z).any(axis=1))
+                lost = np.asarray(np.isinf(Z).any(axis=1) | np.isnan(Z).all(axis=1))
         self.drop(lost)
         return Z
 
@@ -262,27 +286,10 @@ def in_step(step: Step, hook: Callable[..., Any], *arguments: Any) -> Any:
         raise named from None
 
 
-def introduce(step: Step, width: int, classes: Array | None) -> bool:
-    """Tell a step what it will be given. False if it has nothing to learn."""
-    if step.given:
-        require_width(step, width)
-        return False
-    step.n_features_in_ = width
-    if step.classifies:
-        step.classes_ = classes
-    return True
-
-
 def _screened(step: Step, data: Training) -> Training:
     if not (step.screens_input or step.given):
         in_step(step, data.require_finite)
     return data
-
-
-def _fit_step(step: Step, data: Training) -> Array | None:
-    if not introduce(step, data.X.shape[1], getattr(data.target, "classes", None)):
-        return None
-    return in_step(step, step.learn, _screened(step, data))
 
 
 def _project_left_out_rows(latent: Step, X: Array, scores: Array) -> Array:

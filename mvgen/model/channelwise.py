@@ -61,6 +61,9 @@ class Select(Step):
     def n_features_out_(self) -> int:
         return len(self.indices_)
 
+    def columns_out(self, columns: Array | None) -> Array | None:
+        return self.indices_ if columns is None else columns[self.indices_]
+
     def names_out(self, names: Names | None) -> Names | None:
         return names and tuple(names[column] for column in self.indices_)
 

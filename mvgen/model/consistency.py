@@ -10,7 +10,8 @@ from mvgen.model.chain import in_step
 from mvgen.model.inputs import factorize
 from mvgen.model.limits import MAX_CHANNELS, MAX_CLASSES
 from mvgen.model.pipeline import Pipeline
-from mvgen.model.profile import N_PROBES, Profile, Record, answerable
+from mvgen.model.probes import N_PROBES, answerable
+from mvgen.model.profile import Profile, Record
 from mvgen.model.step import Predictor, Step
 
 

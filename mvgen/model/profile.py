@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +10,17 @@ import numpy as np
 from mvgen.errors import InputError
 from mvgen.model.chain import Chain
 from mvgen.model.inputs import Array, Responses
+from mvgen.model.probes import (
+    N_PROBES,
+    answerable,
+    coarse_margins,
+    coarse_range,
+    deviations_of,
+    draw_probes,
+)
 from mvgen.model.scores import Scores
 from mvgen.model.training import SMALL_CELLS, ColumnSummary, Training, summarise
 
-N_PROBES = 64
-ROWS_PER_PROBE = 3
 FEWEST_SAMPLE_ROWS = 64
 MOST_SAMPLE_ROWS = 8192
 GOLDEN = np.uint32(2654435769)  # 2**32 over the golden ratio
@@ -24,15 +29,18 @@ GOLDEN = np.uint32(2654435769)  # 2**32 over the golden ratio
 @dataclass(frozen=True)
 class Profile:
     probes: Array
-    """Rows that the model can answer: random convex mixtures of the training rows."""
+    """Rows that the model can answer: drawn from the training rows' mean and covariance."""
     mean: Array
     low: Array
     high: Array
+    """These two hold every training row, with room to spare."""
     spreads: dict[str, Array]
     """The deviation of each output of "predict" and "transform"."""
     training_rmse: Array | None = None
     invented: bool = False
     """The model came without data, so all this was made up from its arrays."""
+    margins: tuple[Array | None, ...] = ()
+    """Each step's: see `Step.margins`."""
 
 
 class Sample:
@@ -55,14 +63,17 @@ class Sample:
         mean, low, high, _ = self.summary or summarise(rows)
         filled = np.where(np.isfinite(rows), rows, mean)
         outputs = _outputs(chain, filled)
-        spreads = {name: _spread(output) for name, output in outputs.items()}
-        seed = int.from_bytes(hashlib.sha256(np.nan_to_num(rows).data).digest())
+        spreads = {name: deviations_of(output) for name, output in outputs.items()}
         rmse = None
         if self.Y is not None and "predict" in outputs:
             errors = chain.values(rows) - self.Y
             errors = errors[~np.isnan(errors[:, 0])]
             rmse = _root_mean_square(errors) if len(errors) else None
-        return Profile(_probes(chain, filled, mean, seed), mean, low, high, spreads, rmse)
+        low, high = coarse_range(mean, low, high, deviations_of(filled))
+        answered = filled[answerable(chain, filled)]
+        probes = draw_probes(chain, answered, low, high)
+        margins = coarse_margins(chain, answered)
+        return Profile(probes, mean, low, high, spreads, rmse, margins=margins)
 
 
 @dataclass(frozen=True)
@@ -128,39 +139,8 @@ def _outputs(chain: Chain, rows: Array) -> dict[str, Array]:
     return {name: formula(rows) for name, formula in formulas.items() if name in chain.functions}
 
 
-def _spread(output: Array) -> Array:
-    answered = output[~np.isnan(output[:, 0])]
-    n = len(answered)
-    if n < 2:
-        return np.zeros(output.shape[1])
-    return _root_mean_square(answered - answered.mean(axis=0)) * np.sqrt(n / (n - 1))
-
-
 def _root_mean_square(columns: Array) -> Array:
     return np.hypot.reduce(columns, axis=0, initial=0.0) / np.sqrt(len(columns))
-
-
-def _probes(chain: Chain, rows: Array, mean: Array, seed: int) -> Array:
-    """Mixtures whose weights are seeded by the data, and so are unknown to anyone without it."""
-    random = np.random.default_rng(seed)
-    for _ in range(8):
-        weights = 0.05 + random.dirichlet(np.full(ROWS_PER_PROBE + 1, 0.5), N_PROBES)
-        weights /= weights.sum(axis=1, keepdims=True)
-        # A share of the mean keeps a probe off the training rows even if it drew one row thrice.
-        probes = np.tile(mean, (N_PROBES, 1))
-        for weight in weights.T[:ROWS_PER_PROBE]:
-            probes += weight[:, None] * (rows[random.integers(len(rows), size=N_PROBES)] - mean)
-        if len(probes := probes[answerable(chain, probes)]):
-            return probes
-    raise InputError("the model answers none of its typical rows: pass real ones as sample=")
-
-
-def answerable(chain: Chain, rows: Array) -> Array:
-    """A mask of the rows that every function of the chain answers."""
-    outputs = list(_outputs(chain, rows).values())
-    if "diagnose" in chain.functions:
-        outputs.append(chain.monitor(rows))
-    return ~np.isnan(sum(output[:, 0] * 0 for output in outputs))
 
 
 def invented_sample(chain: Chain) -> Sample:

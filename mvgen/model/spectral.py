@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from mvgen.algorithms.checks import require_choice, require_whole
+from mvgen.algorithms.checks import column_label, require_choice, require_whole
 from mvgen.errors import InputError
+from mvgen.model.axis import named_places, run_starts
 from mvgen.model.chain import map_blocks
 from mvgen.model.estimator import require_between
-from mvgen.model.inputs import Array, per_channel
+from mvgen.model.inputs import Array, Names, per_channel
 from mvgen.model.limits import MAX_POLYNOMIAL_ORDER, MAX_SAVGOL_WINDOW
 from mvgen.model.step import Step
 from mvgen.model.training import Training, TrainingRows
@@ -53,6 +55,10 @@ class RowScaler(Step):
 
     def _sizes(self, data: Training) -> _Sizes:
         return _Sizes.of(map_blocks(lambda Z: self.measure(Z)[2], data.X))
+
+    def margins(self, Z: Array) -> Array:
+        """The size of the weakest row."""
+        return self.measure(Z)[2].min(axis=0)
 
     def check_arrays(self) -> None:
         if not 0 <= self.floor_ < np.inf:
@@ -175,8 +181,24 @@ class Normalize(RowScaler):
         return Z, norm, norm, 0.0
 
 
+def _places(step: Step, data: TrainingRows) -> Array:
+    """Of the step's channels: the numbers in their names, or else those of their columns."""
+    if named := named_places(data.names):
+        return named[0]
+    columns = step.input_columns
+    return np.arange(step.n_features_in_, dtype=float) if columns is None else columns.astype(float)
+
+
 class Detrend(Step):
-    """Remove from each row its least-squares polynomial over the channel number."""
+    """Remove from each row its least-squares polynomial over the channel number.
+
+    Where the channels jump, as between two selected ranges, the polynomial spans the gap.
+    """
+
+    saved: ClassVar = {"places_": "p?"}
+
+    places_: Array | None = None
+    """From -1 to 1; None if the channels are evenly spaced."""
 
     def __init__(self, order: int = 1) -> None:
         self.order = order
@@ -189,20 +211,26 @@ class Detrend(Step):
         require_whole("order", self.order, 0, MAX_POLYNOMIAL_ORDER)
 
     def learn(self, data: TrainingRows) -> None:
+        places, self.places_ = _places(self, data), None
+        if len(run_starts(places)):
+            self.places_ = 2 * (places - places.min()) / np.ptp(places) - 1
         self.check_arrays()
 
     def check_arrays(self) -> None:
+        if self.places_ is not None and not (np.abs(self.places_) <= 1).all():
+            raise InputError("the places of its channels must be from -1 to 1")
         if self.order + 1 >= self.n_features_in_:
             raise InputError(f"nothing would be left of a row of {self.n_features_in_} channels")
 
     def apply(self, Z: Array) -> Array:
-        basis = _polynomial_basis(Z.shape[1], self.order)
+        places = np.linspace(-1, 1, Z.shape[1]) if self.places_ is None else self.places_
+        basis = _polynomial_basis(places.tobytes(), self.order)
         return Z - (Z @ basis) @ basis.T
 
 
 @lru_cache(16)
-def _polynomial_basis(width: int, order: int) -> Array:
-    return np.linalg.qr(legendre.legvander(np.linspace(-1, 1, width), order))[0]
+def _polynomial_basis(places: bytes, order: int) -> Array:
+    return np.linalg.qr(legendre.legvander(np.frombuffer(places), order))[0]
 
 
 class SavGol(Step):
@@ -210,10 +238,15 @@ class SavGol(Step):
 
     A polynomial of `order` is fitted around each channel, and its derivative number `deriv` taken,
     with channels `delta` apart. At the edges, "interp" uses the first and last whole window; the
-    other modes extend the row with its end value, its mirror image or zeros.
+    other modes extend the row with its end value, its mirror image or zeros. Where the channels
+    jump, as between two selected ranges, each run is filtered alone.
     """
 
     positional_options = ("window", "order")
+    saved: ClassVar = {"breaks_": "b:int64"}
+
+    breaks_: Array = np.empty(0, np.int64)
+    """The first channel of each run but the first."""
 
     def __init__(
         self, window: int, order: int = 2, deriv: int = 0, delta: float = 1.0, mode: str = "interp"
@@ -240,13 +273,28 @@ class SavGol(Step):
         require_choice("mode", self.mode, ("interp", "nearest", "mirror", "constant"))
 
     def learn(self, data: TrainingRows) -> None:
-        self.check_arrays()
+        self.breaks_ = run_starts(_places(self, data))
+        self._check_runs(data.names)
 
     def check_arrays(self) -> None:
+        self._check_runs(None)
+
+    def _check_runs(self, names: Names | None) -> None:
         if self.window > self.n_features_in_:
             raise InputError(f"the window is longer than a row of {self.n_features_in_} channels")
+        for start, end in pairwise([0, *self.breaks_.tolist(), self.n_features_in_]):
+            if end - start < self.window:
+                raise InputError(
+                    f"the channels jump, and each run is filtered alone, but the window is longer "
+                    f"than the run of {end - start} from {column_label(start, names)}: filter "
+                    "before selecting, leave that run out, or shorten the window"
+                )
 
     def apply(self, Z: Array) -> Array:
+        runs = [self._filtered(run) for run in np.split(Z, self.breaks_, axis=1)]
+        return np.hstack(runs) if runs[1:] else runs[0]
+
+    def _filtered(self, Z: Array) -> Array:
         from scipy.ndimage import correlate1d
 
         window, half = self.window, self.window // 2

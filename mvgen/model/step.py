@@ -47,6 +47,8 @@ class Step(Model):
     all mere numbers, the model file leaves them out, and they load as their defaults."""
 
     n_features_in_: int
+    input_columns: Array | None = None
+    """During a fit: the user's columns that reach this step, if an earlier one chose among them."""
     given = False
     """The arrays were supplied (see `with_arrays`), so a pipeline keeps them when it is fitted."""
 
@@ -91,9 +93,17 @@ class Step(Model):
         """The width of `apply`'s result."""
         return self.n_features_in_
 
+    def columns_out(self, columns: Array | None) -> Array | None:
+        """The `input_columns` of the next step."""
+        return None if self.projects else columns
+
     def names_out(self, names: Names | None) -> Names | None:
         """The names of `apply`'s columns, if they are still the user's."""
         return names
+
+    def margins(self, Z: Array) -> Array | None:
+        """How close these rows come to a cut or to being flat; None if it has neither."""
+        return None
 
     def typical_rows(self, random: np.random.Generator, n_rows: int) -> Array | None:
         """Plausible inputs made up from the fitted arrays, for a model that came without data."""

@@ -15,7 +15,7 @@ from mvgen.algorithms.checks import column_label, require_finite, too_large
 from mvgen.algorithms.rows import Rows
 from mvgen.errors import InputError
 from mvgen.model.blocks import NEEDS_ALL_ROWS, Blocks, Held, block_height, read_again
-from mvgen.model.chain import Chain, in_step, introduce
+from mvgen.model.chain import Chain, in_step
 from mvgen.model.channelwise import Standardize
 from mvgen.model.inputs import Array
 from mvgen.model.limits import MAX_STREAMED_CHANNELS
@@ -76,7 +76,7 @@ def fit_blocks(chain: Chain, blocks: Blocks, as_training: Callable[[Array], Trai
             rows = stream.gathered(as_training(blocks.whole))
             chain.fit(rows, output_wanted=False, start=position)
             break
-        if not introduce(step, stream.width, stream.classes):
+        if not chain.introduce(step, stream.width, stream.classes):
             continue
         if _shares_pass(step, following) and _is_tall(n_rows, stream.width):
             summary = in_step(step, _learn_scaling, step, following, stream)

@@ -12,6 +12,9 @@ from mvgen.model.limits import MAX_TREE_NODES
 from mvgen.model.step import Imported, Predictor
 from mvgen.model.training import Training
 
+NEAR_CUT = 0.02  # of the rows: those within a column's margin of a cut
+_MARGIN_TREES = 16  # of a forest, enough to stand for the rest
+
 
 class TreeModel(Predictor):
     """The mean, over one or more trees, of the value at the node that a row reaches."""
@@ -39,6 +42,39 @@ class TreeModel(Predictor):
 
     def probabilities(self, values: Array) -> Array:
         return values
+
+    @property
+    def expected_misses(self) -> float:
+        """The share of new rows that one tree gets wrong, by Laplace's rule in each leaf; else 0.
+
+        The training rows' own share says little, since a tree can learn them by heart.
+        """
+        nodes = self.nodes_
+        if not self.classifies or len(nodes.roots) > 1:
+            return 0.0
+        sizes, shares = (each[nodes.feature == LEAF] for each in (nodes.size, nodes.value))
+        right = (sizes * shares.max(axis=1) + 1) / (sizes + self.n_values_)
+        return float(1 - sizes @ right / max(sizes.sum(), 1))
+
+    def margins(self, Z: Array) -> Array:
+        """For each column, the distance within which `NEAR_CUT` of the rows pass one of its cuts.
+
+        It tells how finely the column must be resolved, and is infinite if fewer rows meet a cut.
+        """
+        nodes, roots = self.nodes_, self.nodes_.roots[:_MARGIN_TREES]
+        row, node = np.repeat(np.arange(len(Z)), len(roots)), np.tile(roots, len(Z))
+        rank, met = int(NEAR_CUT * len(row)), [np.empty((2, 0))]
+        while (descends := nodes.feature[node] != LEAF).any():
+            row, node = row[descends], node[descends]
+            beyond = Z[row, nodes.feature[node]] - nodes.cut[node]
+            met.append(np.array([np.abs(beyond), nodes.feature[node]]))
+            node = np.where(beyond < 0, nodes.left[node], nodes.right[node])
+        distance, column = (both := np.hstack(met))[:, np.lexsort(both)]
+        first = np.searchsorted(column, np.arange(self.n_features_in_ + 1))
+        margins = np.full(self.n_features_in_, np.inf)
+        enough = np.diff(first) > rank
+        margins[enough] = distance[first[:-1][enough] + rank]
+        return margins
 
     def check_arrays(self) -> None:
         """The descent is compiled without bounds checks, so nothing unchecked may reach it."""
@@ -88,7 +124,7 @@ class Tree(TreeModel):
 
     Nodes of at least `min_parent_size` rows are split, into leaves of at least `min_leaf_size`.
     `max_depth` counts the cuts on a path, and `max_splits` those in the tree. A row whose value is
-    NaN at a cut stops there, and takes that node's class.
+    NaN at a cut stops there, and takes that node's class. A row of NaN alone has no answer.
     """
 
     classifies = True

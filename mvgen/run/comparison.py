@@ -1,226 +1,225 @@
-"""One function's answers in C, against Python's."""
+"""One function's answers in C, against Python's on the same rounded inputs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.options import INPUT_ROUNDING_ALLOWANCE, NumberFormat
-from mvgen.compiler.program import Function, Output
-from mvgen.emit.wrapper import IMPUTED, SATURATED
-from mvgen.model.pipeline import Pipeline
+from mvgen.compiler.operations import INT32_LIMIT
+from mvgen.compiler.program import Output
+from mvgen.emit import wrapper
 from mvgen.model.tree import TreeModel
-from mvgen.run.edges import HUGE
 from mvgen.run.reference import expected_answers, is_near_boundary, nearby_values
 from mvgen.run.report import Check
+from mvgen.run.statuses import NAMES, allowed_statuses, is_clipped
+from mvgen.run.trial import Answers, Trial
 
 _EDGE_ALLOWANCE = 10  # edge rows are unlike any that the model was made for
 _ALARM_SHARE = 0.999
-_CLEAR_ALARM = 1.5  # times the limit
-_LEAST_END_TO_END = 0.8
-_RANGE_ADVICE = (
-    "The readings lose too much as 16-bit integers. Give an input_range that holds them all and "
-    'no more; or use fewer components, or dtype "float32".'
-)
 _TITLES = {"t2": "T2", "q": "Q", "scores": "scores"}
-
-
-@dataclass(frozen=True)
-class Rows:
-    """What the code was given, in real units. The user's rows come first, then the edge rows."""
-
-    X: NDArray
-    n_given: int
-    remoteness: NDArray  # 1 for the user's rows, which get no allowance
-    used: list[int] | slice  # the columns that the model reads
-    unrounded: NDArray | None  # the user's rows before they became integers
-
-
-@dataclass(frozen=True)
-class Answers:
-    status: NDArray
-    outputs: list[NDArray]  # in real units
-    is_blank: NDArray  # whether a row's outputs are those of a refusal
-
-    def equals(self, other: "Answers") -> bool:
-        mine, theirs = ([a.status, a.is_blank, *a.outputs] for a in (self, other))
-        return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(mine, theirs, strict=True))
+_UNITS = 'If the readings are very large or small, change their units, or use dtype "float64".'
+_FAULT = "No rounding explains that: generate the code again, and check the compiler's flags."
 
 
 class Comparison:
-    def __init__(
-        self,
-        model: Pipeline,
-        function: Function,
-        limits: NumberFormat,
-        rows: Rows,
-        answers: Answers,
-    ) -> None:
-        self.model, self.function, self.limits = model, function, limits
-        self.rows, self.answers = rows, answers
-        self.expected, self.has_answer = expected_answers(model, function.name, rows.X)
-        self.is_given = np.arange(len(rows.X)) < rows.n_given
+    """`checks` judge the user's rows. `wrong` and `complaint` cover the edge rows too."""
+
+    def __init__(self, trial: Trial, name: str, answers: Answers) -> None:
+        self.trial, self.name, self.answers = trial, name, answers
+        self.outputs = trial.program.functions[name].outputs
+        self.described = trial.interface["functions"][name]["outputs"]
+        with np.errstate(invalid="ignore"):
+            self.actual = wrapper.to_real(trial.interface, name, answers.status, answers.raw)
+        self.expected, self.has_answer = expected_answers(trial.model, name, trial.X)
         self.compared = self.has_answer & (answers.status >= 0)
-        self.is_statistic = function.name in ("diagnose", "contributions")
+        self.is_statistic = name in ("diagnose", "contributions")
+        limits = trial.limits
         self.tolerance = limits.statistic_tolerance if self.is_statistic else limits.value_tolerance
-        self.allowance = np.where(self.is_given, 1, _EDGE_ALLOWANCE)
-        with np.errstate(over="ignore"):
-            self.allowance = self.allowance * rows.remoteness ** (1 + self.is_statistic)
-        #: The rows, edge rows included, that the code got wrong.
-        self.wrong = self.wrong_status()
-        self.checks = list(self.output_checks())
-        if (count := int((self.wrong_status() & self.is_given).sum())) > 0:
-            advice = "Python and C disagree on the status of some rows. If the readings are very "
-            advice += 'large or small, change their units, or use dtype "float64".'
-            self.checks.append(
-                Check(f"{function.name}: wrong statuses", str(count), "0", False, advice)
-            )
+        self._faults: list[tuple[NDArray, Callable[[int], str]]] = []
+        with np.errstate(over="ignore", invalid="ignore"):  # on rows that are far out
+            self.checks = list(self._checks())
 
     @property
     def passed(self) -> bool:
         return all(check.ok for check in self.checks)
 
-    def wrong_status(self) -> NDArray:
-        refused = self.answers.status < 0
-        may_overflow = (np.nan_to_num(np.abs(self.rows.X), posinf=0) > HUGE).any(axis=1)
-        # With integers, a flat row is seldom flat once rounded; it may then give a status or not.
-        unusual = may_overflow | (~self.is_given & self.limits.is_fixed)
-        needless = refused & self.has_answer & ~unusual
-        invented = ~refused & ~self.has_answer & (self.answers.status != SATURATED)
-        gappy = np.isnan(self.rows.X[:, self.rows.used]).any(axis=1)
-        imputed = gappy & (self.model.missing == "project")
-        misreported = ~refused & (imputed != (self.answers.status == IMPUTED))
-        return needless | invented | misreported | (refused & ~self.answers.is_blank)
+    @property
+    def wrong(self) -> NDArray:
+        return np.any([rows for rows, _ in self._faults], axis=0)
 
-    def output_checks(self) -> Iterator[Check]:
-        outputs = zip(self.function.outputs, self.answers.outputs, self.expected, strict=True)
-        for output, actual, expected in outputs:
-            if output.name == "outlier":
-                yield self.alarms(actual[:, 0], expected[:, 0])
-            elif output.yardstick is None:
-                yield self.labels(actual[:, 0], expected[:, 0])
-            else:
-                yield self.values(output, actual, expected)
-        if self.rows.unrounded is None:
-            return
-        if self.function.name == "diagnose":
-            yield self.lost_alarms(self.rows.unrounded)
-        elif not self.is_statistic:
-            yield self.end_to_end(self.function.outputs[0], self.rows.unrounded)
+    def complaint(self, row: int) -> str:
+        """What is wrong with a row, and what to change."""
+        what = next(describe for rows, describe in self._faults if rows[row])
+        return f"On {self.trial.name(row)}, {self.name} {what(row)}"
 
     def subject(self, output: Output) -> str:
         title = _TITLES.get(output.name)
-        return f"{self.function.name}: {title}" if title else self.function.name
+        return f"{self.name}: {title}" if title else self.name
 
-    def errors(self, output: Output, actual: NDArray, expected: NDArray) -> NDArray:
-        """As shares of the spread; for T² and Q, of the larger of the row's value and the limit."""
-        yardstick = output.yardstick
-        assert yardstick is not None
-        with np.errstate(all="ignore"):
-            if self.is_statistic:
-                yardstick = np.maximum(yardstick, np.abs(expected).sum(axis=1, keepdims=True))
-            return np.nan_to_num(np.abs(actual - expected) / yardstick, nan=np.inf, posinf=np.inf)
+    def _checks(self) -> Iterator[Check]:
+        statuses = self._statuses()
+        for place, output in enumerate(self.outputs):
+            if output.name == "outlier":
+                yield self._alarms()
+            elif output.yardstick is None:
+                yield self._labels()
+            else:
+                yield self._values(place, output.yardstick)
+        if not statuses.ok:
+            yield statuses
 
-    def values(self, output: Output, actual: NDArray, expected: NDArray) -> Check:
-        errors = self.errors(output, actual, expected)
-        errors[~self.compared] = 0
-        saturated = self.answers.status == SATURATED
-        errors[saturated & ~self.is_given] = 0
-        if self.is_statistic and output.yardstick is not None:
-            # Far beyond its limit, a statistic that stops at the top of its range is right enough.
-            errors[saturated[:, None] & (np.abs(actual) > 100 * output.yardstick)] = 0
-        over = errors.max(axis=1) > self.tolerance * self.allowance
-        if over.any() and self.function.name.startswith("predict") and self.ends_in_trees:
-            nearby = nearby_values(self.model, self.rows.X[over], self.reach[over])
-            nearest = self.errors(output, actual[over][:, None], nearby).max(axis=2).min(axis=1)
-            if (over & self.is_given).sum() <= self.most_differing(self.limits.label_share):
-                errors[over] = np.minimum(errors[over], nearest[:, None])
-        self.wrong |= errors.max(axis=1) > self.tolerance * self.allowance
-        return self.value_check(output, self.subject(output), errors[self.is_given], self.tolerance)
-
-    def value_check(self, output: Output, subject: str, errors: NDArray, allowed: float) -> Check:
-        by_column = errors.max(axis=0, initial=0)
-        error, column = float(by_column.max()), int(by_column.argmax())
-        what = f"In {self.function.name}, {output.name}" + f"[{column}]" * (len(by_column) > 1)
-        wider = {"fixed": 'dtype "float32"', "float32": 'dtype "float64"'}.get(self.limits.name)
-        advice = (
-            f"{what} is off by {error:.1e} of its {'limit' if self.is_statistic else 'spread'}. "
-            f"Unless the files were changed, the model needs more than {self.limits.name} has: "
-            f"use fewer components{f' or {wider}' if wider else ''}, or accept more with tolerance."
+    def _note(self, rows: NDArray, describe: Callable[[int], str]) -> str:
+        """Records wrong rows, and gives the advice for the first of the user's."""
+        self._faults.append((rows, describe))
+        given = np.flatnonzero(rows & self.trial.is_given)
+        return (
+            f"On {self.trial.name(given[0])}, {self.name} {describe(given[0])}"
+            if len(given)
+            else ""
         )
-        share = None if self.is_statistic else error
-        return Check(subject, f"{error:.1e}", f"{allowed:.0e}", error <= allowed, advice, share)
+
+    def _count(self, rows: NDArray) -> int:
+        return int((rows & self.trial.is_given).sum())
+
+    def _most_differing(self, equal_share: float) -> int:
+        return int((1 - equal_share) * len(self.trial.readings) + 1e-9)
 
     @property
-    def ends_in_trees(self) -> bool:
-        return isinstance(self.model.steps[-1], TreeModel)
+    def _remedy(self) -> str:
+        kind = self.trial.limits.name
+        wider = {"fixed": ' or dtype "float32"', "float32": ' or dtype "float64"'}.get(kind, "")
+        return (
+            f"Unless the files were changed, the model needs more than {kind} has: use fewer "
+            f"components{wider}, or accept more with tolerance."
+        )
+
+    def _statuses(self) -> Check:
+        status, raw = self.answers.status, self.answers.raw
+        at_top, is_blank = np.zeros(len(status), bool), np.ones(len(status), bool)
+        for output, values in zip(self.outputs, raw, strict=True):
+            blank = wrapper.BLANKS.get(output.name, -INT32_LIMIT - 1)
+            is_blank &= (np.isnan(values) if values.dtype.kind == "f" else values == blank).all(
+                axis=1
+            )
+            if self.is_statistic and self.trial.limits.is_fixed:
+                at_top |= (np.abs(values) == INT32_LIMIT).any(axis=1)
+        allowed = allowed_statuses(self.trial, self.name, self.has_answer, at_top)
+        wrong = ~np.any([rows & (status == each) for each, rows in allowed.items()], axis=0)
+
+        def describe(row: int) -> str:
+            due = " or ".join(NAMES[each] for each, rows in allowed.items() if rows[row])
+            advice = _FAULT
+            if status[row] < 0 and self.has_answer[row]:
+                advice = _UNITS
+            return f"gives the status {NAMES.get(status[row], status[row])}, not {due}. {advice}"
+
+        advice = self._note(wrong, describe)
+        unmarked = (status < 0) & ~is_blank
+        unmarked_advice = self._note(unmarked, lambda _: f"refuses, yet leaves a value. {_FAULT}")
+        count = self._count(wrong | unmarked)
+        return Check.counting(f"{self.name}: wrong statuses", count, advice or unmarked_advice)
+
+    def _values(self, place: int, yardstick: NDArray) -> Check:
+        """Errors are shares of the spread; for T² and Q, of the larger of value and limit."""
+        trial, output = self.trial, self.outputs[place]
+        actual, expected = self.actual[place], self.expected[place]
+        allowed = _EDGE_ALLOWANCE * self.tolerance * trial.remoteness
+        if self.is_statistic:
+            size = np.fmax(np.abs(expected).sum(axis=1), yardstick[0])
+            # The error of a square is that of its root times twice the root, plus its own square.
+            slip = allowed * np.sqrt(yardstick[0] / size)
+            allowed, yardstick = _EDGE_ALLOWANCE * self.tolerance + slip + slip**2, size[:, None]
+            if scale := self.described[place]["scale"]:
+                expected = expected.clip(-INT32_LIMIT * scale[0], INT32_LIMIT * scale[0])
+        allowed = np.where(trial.is_given, self.tolerance, allowed)
+        errors = np.where(self.compared[:, None], _shares(actual, expected, yardstick), 0)
+
+        over = errors.max(axis=1) > allowed
+        ends_in_trees = self.name.startswith("predict") and isinstance(
+            trial.model.steps[-1], TreeModel
+        )
+        if (
+            ends_in_trees
+            and over.any()
+            and self._count(over) <= self._most_differing(trial.limits.label_share)
+        ):
+            nearby = nearby_values(trial.model, trial.X[over], self._reach[over])
+            nearest = _shares(actual[over][:, None], nearby, yardstick).max(axis=2).min(axis=1)
+            errors[over] = np.minimum(errors[over], nearest[:, None])
+        worst = errors.max(axis=1)
+
+        def describe(row: int) -> str:
+            element = f"[{errors[row].argmax()}]" * (errors.shape[1] > 1)
+            whole = "limit" if self.is_statistic else "spread"
+            return (
+                f"has {output.name}{element} off by {worst[row]:.1e} of its {whole}. {self._remedy}"
+            )
+
+        self._note(worst > allowed, describe)
+        row = int(np.argmax(worst * trial.is_given))
+        error, advice = float(worst[row]), f"On {trial.name(row)}, {self.name} {describe(row)}"
+        figures = f"{error:.1e}", f"{self.tolerance:.0e}", error <= self.tolerance
+        return Check(self.subject(output), *figures, advice, None if self.is_statistic else error)
 
     @property
-    def reach(self) -> NDArray:
-        return self.limits.value_tolerance * self.rows.remoteness
+    def _reach(self) -> NDArray:
+        return self.trial.limits.value_tolerance * self.trial.remoteness
 
-    def most_differing(self, equal_share: float) -> int:
-        return int((1 - equal_share) * self.rows.n_given + 1e-9)
-
-    def labels(self, actual: NDArray, expected: NDArray) -> Check:
+    def _labels(self) -> Check:
+        actual, expected = self.actual[0][:, 0].astype(int), self.expected[0][:, 0]
         differs = self.compared & (actual != expected)
-        differs &= self.is_given | (self.answers.status != SATURATED)
         unexplained = differs.copy()
         if differs.any():
-            X, labels = self.rows.X[differs], actual[differs].astype(int)
-            unexplained[differs] = ~is_near_boundary(self.model, X, labels, self.reach[differs])
-        self.wrong |= unexplained
-        count, far = (int((mask & self.is_given).sum()) for mask in (differs, unexplained))
-        allowed = self.most_differing(self.limits.label_share)
-        advice = f"{count} labels differ, {far} of them on rows that are not within rounding of a "
-        advice += "boundary. Unless the files were changed, use a wider dtype."
-        ok = count <= allowed and not far
-        return Check("predict: other labels", str(count), str(allowed), ok, advice, None, count)
+            rows = self.trial.X[differs], actual[differs], self._reach[differs]
+            unexplained[differs] = ~is_near_boundary(self.trial.model, *rows)
 
-    def alarms(self, actual: NDArray, expected: NDArray) -> Check:
-        differs = self.compared & (actual != expected)
-        differs &= (self.answers.status != SATURATED) | (actual == 0)  # a clipped row must alarm
-        margins = [
-            np.abs(statistic[:, 0] / limit - 1) <= self.tolerance * self.allowance
-            for statistic, limit in zip(self.expected, self.model.limits_, strict=False)
-        ]
-        unexplained = differs & ~np.any(margins, axis=0)
-        self.wrong |= unexplained
-        count = int((differs & self.is_given).sum())
-        allowed = self.most_differing(max(self.limits.label_share, _ALARM_SHARE))
-        ok = count <= allowed and not (unexplained & self.is_given).any()
-        advice = f"{count} alarms differ. Unless the files were changed, use a wider dtype."
-        return Check("diagnose: other alarms", str(count), str(allowed), ok, advice)
+        def describe(row: int) -> str:
+            return f"gives class {actual[row]}, not {expected[row]}. {self._remedy}"
 
-    def lost_alarms(self, unrounded: NDArray) -> Check:
-        """Clear alarms on the readings as they were, which their 16-bit counts do not raise."""
-        found = self.model.diagnose(unrounded)
-        is_clear = np.maximum(found.t2 / found.t2_limit, found.q / found.q_limit) > _CLEAR_ALARM
-        count = int((is_clear & (self.answers.outputs[2][self.is_given, 0] == 0)).sum())
-        subject = "diagnose: alarms lost to input rounding"
-        return Check(subject, str(count), "0", count == 0, _RANGE_ADVICE)
+        allowed = self._most_differing(self.trial.limits.label_share)
+        check = self._decisions("predict: other labels", differs, unexplained, allowed, describe)
+        return replace(check, label_mismatches=self._count(differs))
 
-    def end_to_end(self, output: Output, unrounded: NDArray) -> Check:
-        """With the rounding of readings to 16 bits included."""
-        (expected,), has_answer = expected_answers(self.model, self.function.name, unrounded)
-        actual = self.answers.outputs[0][self.is_given]
-        compared = has_answer & self.compared[self.is_given]
-        subject = f"{self.subject(output)}, input rounding included"
-        if output.yardstick is None or (self.ends_in_trees and self.function.name != "transform"):
-            # Rounding takes some rows across a step in the answer. Only a rout is a failure.
-            yardstick = 0 if output.yardstick is None else self.tolerance * output.yardstick
-            equal = (np.abs(actual - expected) <= yardstick).all(axis=1)[compared]
-            share = equal.mean() if len(equal) else 1.0
-            ok = bool(share >= _LEAST_END_TO_END)
-            return Check(
-                subject, f"{share:.1%} equal", f"{_LEAST_END_TO_END:.0%}", ok, _RANGE_ADVICE
-            )
-        errors = self.errors(output, actual, expected)[compared]
-        check = self.value_check(output, subject, errors, self.tolerance * INPUT_ROUNDING_ALLOWANCE)
-        if self.function.name != self.model.functions[0]:
-            # Late scores magnify the rounding of the readings, which no code can undo. What
-            # matters is how much of that reaches the prediction.
-            return Check(subject, check.found, "any", True)
-        advice = f"{check.advice.partition('. ')[0]}. {_RANGE_ADVICE}"
-        return replace(check, error=None, advice=advice)
+    def _alarms(self) -> Check:
+        """The flag must follow from the code's own T² and Q, which are judged for themselves."""
+        flag, limits = self.actual[2][:, 0], np.array(self.trial.model.limits_)
+        found = np.hstack(self.actual[:2])
+        step = [each["scale"][0] for each in self.described[:2] if each["scale"]]
+        doubt = np.array(step) if step else np.finfo(self.answers.raw[0].dtype).eps * limits
+        may, must = ((found > limits + side * doubt).any(axis=1) for side in (-1, 1))
+        clipped = is_clipped(self.trial)
+        unexplained = self.compared & ~np.where(
+            flag == 1, may | clipped, (flag == 0) & ~must & ~clipped
+        )
+        differs = unexplained | (self.compared & ~clipped & (flag != self.expected[2][:, 0]))
+
+        def describe(row: int) -> str:
+            t2, q = found[row] / limits
+            advice = _FAULT if unexplained[row] else self._remedy
+            figures = f"T2 at {t2:.4g} and Q at {q:.4g} times its limit"
+            return f"has outlier {flag[row]:g}, with {figures}. {advice}"
+
+        allowed = self._most_differing(max(self.trial.limits.label_share, _ALARM_SHARE))
+        return self._decisions("diagnose: other alarms", differs, unexplained, allowed, describe)
+
+    def _decisions(
+        self,
+        subject: str,
+        differs: NDArray,
+        unexplained: NDArray,
+        allowed: int,
+        describe: Callable[[int], str],
+    ) -> Check:
+        """A few may differ, but only where rounding explains it."""
+        advice = self._note(unexplained, describe)
+        if not advice and self._count(differs) > allowed:
+            advice = self._note(differs & self.trial.is_given, describe)
+        return replace(
+            Check.counting(subject, self._count(differs), advice, allowed), ok=not advice
+        )
+
+
+def _shares(actual: NDArray, expected: NDArray, yardstick: NDArray) -> NDArray:
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.abs(actual - expected) / yardstick, nan=np.inf, posinf=np.inf)

@@ -1,108 +1,99 @@
-"""Rows that real data seldom holds, and that code most often gets wrong."""
+"""Rows that real data seldom holds, and that code most often gets wrong. Each has a name."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.forest import ABOVE, BELOW, Forest
-from mvgen.compiler.operations import Gather, Input, Trees
+from mvgen.compiler.operations import Trees
 from mvgen.compiler.program import Program
 from mvgen.emit.wrapper import to_inputs
 from mvgen.model.pipeline import Pipeline
+from mvgen.run.boundaries import Named, astride_classes, astride_floors, astride_limits
+from mvgen.run.cuts import astride_cuts
 
-HUGE = 1e15  # from here on, the narrower type may overflow where Python does not
 _MOST_CELLS = 2**21
-_BISECTIONS = 12
 
 
-def edge_rows(model: Pipeline, program: Program, interface: dict[str, Any], count: int) -> NDArray:
-    """In the code's input type, with up to about `count` rows of each kind."""
-    profile, width = model.profile_, model.n_features_in_
-    count = max(2, min(count, _MOST_CELLS // width))
-    typical = to_inputs(interface, profile.probes)[0]
-    real = [profile.low, profile.high, np.zeros(width), np.full(width, 0.1)]
+def edge_rows(
+    model: Pipeline, program: Program, interface: dict[str, Any], count: int
+) -> tuple[list[str], NDArray]:
+    """Names, and rows in the code's input type: up to about `count` of each kind."""
+    count = max(2, min(count, _MOST_CELLS // model.n_features_in_))
+    used = np.arange(model.n_features_in_)[interface["inputs_used"] or slice(None)]
+    typical = to_inputs(interface, model.profile_.probes)[0]
+    with np.errstate(all="ignore"):
+        names, readings = zip(*_readings(model, interface, count), strict=True)
+        named = list(zip(names, to_inputs(interface, np.array(readings))[0], strict=True))
+        named += (_extreme_counts if typical.dtype.kind == "i" else _non_numbers)(
+            typical, used, count
+        )
+        trees = [node for node in program.nodes if isinstance(node, Trees)]
+        for node in trees:
+            named += astride_cuts(node, model, interface, count // len(trees))
+    return [name for name, _ in named], np.array([row for _, row in named], typical.dtype)
+
+
+def _readings(model: Pipeline, interface: dict[str, Any], count: int) -> Named:
+    profile = model.profile_
+    yield "at the low end of every input's range", profile.low
+    yield "at the high end of every input's range", profile.high
+    for level in (0, 0.1):
+        yield f"with {level} in every input", np.full(model.n_features_in_, level)
+    yield from astride_floors(
+        model, interface["flat_below"], interface["inputs_used"] or slice(None)
+    )
+    if "diagnose" in model.functions:
+        yield from astride_limits(model)
     if model.classes_ is not None:
-        real += list(_astride_boundaries(model, count))
-    parts = [to_inputs(interface, np.array(real))[0]]
-    parts.append((_rails if typical.dtype.kind == "i" else _non_numbers)(typical[0], count))
-    for node in program.nodes:
-        if isinstance(node, Trees) and (columns := _input_columns(node)) is not None:
-            forest = _with_cuts(node.forest, columns, interface)
-            parts.append(_at_cuts(forest, columns, typical, count))
-    return np.vstack(parts)
+        yield from astride_classes(model, count)
 
 
-def _non_numbers(row: NDArray, count: int) -> NDArray:
-    extremes = [1e20, -3e38] if row.itemsize == 4 else [1e100, -1e200]
-    columns = np.unique(np.linspace(0, len(row) - 1, count).astype(int))
-    changes = [(column, np.nan) for column in columns]
-    changes += [(column, [np.inf, -np.inf][i % 2]) for i, column in enumerate(columns)]
-    changes += [(column, value) for column in columns[[0, -1]] for value in extremes]
-    changes += [(slice(None), np.nan), (slice(None), np.inf), (slice(None, None, 3), np.nan)]
-    rows = np.tile(row, (len(changes), 1))
-    for changed, (where, value) in zip(rows, changes, strict=True):
-        changed[where] = value
-    return rows
+def _with(row: NDArray, where: Any, value: Any) -> NDArray:
+    changed = row.copy()
+    changed[where] = value
+    return changed
 
 
-def _rails(row: NDArray, count: int) -> NDArray:
-    signs = np.random.default_rng(0).integers(2, size=(min(count, 8), len(row)))
-    signs[:2] = [[0], [1]]
-    return np.where(signs, 32767, -32768).astype(np.int16)
+def _spread_over(columns: NDArray, count: int) -> NDArray:
+    return columns[np.unique(np.linspace(0, len(columns) - 1, count).astype(int))]
 
 
-def _astride_boundaries(model: Pipeline, count: int) -> NDArray:
-    """Close pairs of rows with different labels."""
-    probes = model.profile_.probes
-    labels = model.class_indices(probes)
-    pairs = np.flatnonzero(labels[1:] != labels[:-1])[: count // 2]
-    left, right = probes[pairs], probes[pairs + 1]
-    for _ in range(_BISECTIONS if len(pairs) else 0):
-        middle = (left + right) / 2
-        is_left = (model.class_indices(middle) == labels[pairs])[:, None]
-        left, right = np.where(is_left, middle, left), np.where(is_left, right, middle)
-    return np.vstack([left, right])
+def _non_numbers(typical: NDArray, used: NDArray, count: int) -> Named:
+    row, extremes = typical[0], [1e20, -3e38] if typical.itemsize == 4 else [1e100, -1e200]
+    # The columns that are not read too, since they may hold anything.
+    for i, column in enumerate(_spread_over(np.arange(len(row)), count)):
+        for value in (np.nan, [np.inf, -np.inf][i % 2]):
+            yield f"with {value} in input {column}", _with(row, column, value)
+    for column in used[[0, -1]]:
+        for value in (*extremes, 0, -row[column], 2 * row[column], row[column] / 2):
+            yield f"with {value:.3g} in input {column}", _with(row, column, value)
+    yield "with inf in every input", _with(row, used, np.inf)
+    yield "with nan and inf", _with(_with(row, used[0], np.nan), used[-1], np.inf)
+    alternate = np.append(used[1::2], used[::2])
+    for gaps in sorted(
+        {len(used) // 3, len(used) // 2, len(used) // 2 + 1, len(used) - 1, len(used)}
+    ):
+        yield f"with nan in {gaps} of {len(used)} inputs", _with(row, alternate[:gaps], np.nan)
 
 
-def _input_columns(trees: Trees) -> NDArray | None:
-    """The inputs that the trees compare, unless what they compare is computed."""
-    source = trees.source
-    if isinstance(source, Gather) and isinstance(source.source, Input):
-        return source.columns
-    return np.arange(source.size) if isinstance(source, Input) else None
+def _extreme_counts(typical: NDArray, used: NDArray, count: int) -> Named:
+    row = typical[0].clip(-32767, 32766)
+    for i, column in enumerate(_spread_over(np.arange(len(row)), count)):
+        value = (32767, -32768)[i % 2]
+        yield f"with {value} in input {column}", _with(row, column, value)
+    for column in _spread_over(used, 4):
+        for value in (32767, -32768, 32766, -32767):
+            yield f"with {value} in input {column}", _with(row, column, value)
+            yield f"with {value} in input {column} alone", _with(0 * row, column, value)
 
-
-def _with_cuts(forest: Forest, columns: NDArray, interface: dict[str, Any]) -> Forest:
-    dtype = np.dtype(interface["input_type"])
-    if dtype.kind == "f":
-        return forest.with_float_cuts(dtype)
-    scale, offset = (np.array(interface[key])[columns] for key in ("input_scale", "input_offset"))
-    return forest.with_integer_cuts(scale, offset, dtype)
-
-
-def _at_cuts(forest: Forest, columns: NDArray, typical: NDArray, count: int) -> NDArray:
-    """Rows that reach a split: on its cut, on the last value before it, and with NaN."""
-    at = forest.cut
-    if at.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            before = np.nextafter(at, -np.inf, dtype=at.dtype)
-    else:
-        before = np.maximum(at, -32767) - 1
-    parent, side = np.full((2, forest.n_splits + forest.n_leaves), -1)
-    for branch in (BELOW, ABOVE):
-        parent[forest.next[:, branch]] = np.arange(forest.n_splits)
-        side[forest.next[:, branch]] = branch
-
-    rows = []
-    for split in np.unique(np.linspace(0, len(at) - 1, min(count, len(at))).astype(int)):
-        row, place = typical[split % len(typical)].copy(), split
-        while parent[place] >= 0:
-            limit = (min, before) if side[place] == BELOW else (max, at)
-            place = parent[place]
-            column = columns[forest.feature[place]]
-            row[column] = limit[0](row[column], limit[1][place])
-        for value in (before[split], at[split], np.nan)[: 2 + (at.dtype.kind == "f")]:
-            row[columns[forest.feature[split]]] = value
-            rows.append(row.copy())
-    return np.array(rows, typical.dtype).reshape(-1, typical.shape[1])
+    # On the way to the corners, T² and Q pass the tops of their ranges.
+    random, deviations = np.random.default_rng(0), typical - typical.mean(axis=0)
+    signs = [np.ones(len(row)), -np.ones(len(row)), np.resize([1, -1], len(row))]
+    for deviation in deviations[: count // 32 + 1]:
+        signs += [np.where(deviation < 0, -1, 1), random.choice([-1, 1], len(row))]
+    for number, sign in enumerate(signs):
+        yield f"at the rails, in corner {number}", np.where(sign > 0, 32767, -32768)
+        for halvings in range(0, min(count // 4, 12), 1 if count > 32 else 2):
+            name = f"1/{2**halvings} of the way to corner {number}"
+            yield name, np.rint(row + (32766 * sign - row) / 2**halvings)

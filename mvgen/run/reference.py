@@ -1,5 +1,7 @@
 """Python's side of a verification: its answers, and how far rounding may excuse others."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,10 +9,10 @@ from mvgen.compiler.selftest import reference_answers
 from mvgen.model.chain import Chain
 from mvgen.model.channelwise import Select, Standardize
 from mvgen.model.pipeline import Pipeline
+from mvgen.model.spectral import RowScaler
 from mvgen.model.tree import TreeModel
 
 _NEIGHBOURS = 64
-_VOTE_ROUNDING = 1e-6
 _MOST_EXCUSED = 2000  # so many disagreements are no matter of rounding
 
 
@@ -34,27 +36,47 @@ def _is_answer(first_output: NDArray) -> NDArray:
     return column >= 0 if column.dtype.kind == "i" else ~np.isnan(column)
 
 
+def row_sizes(model: Pipeline, X: NDArray) -> Iterator[tuple[RowScaler, NDArray]]:
+    """Each step that can find a row flat, and the size that it finds for each."""
+    if not any(isinstance(step, RowScaler) for step in model.steps):
+        return
+    for step, Z in model.chain.inputs_of_steps(_filled(model, X)):
+        if isinstance(step, RowScaler):
+            with np.errstate(all="ignore"):
+                sizes = step.measure(Z)[2][:, 0]
+            yield step, sizes
+
+
+def _filled(model: Pipeline, X: NDArray) -> NDArray:
+    return model.chain.impute(X) if model.missing == "project" else X
+
+
 def remoteness(model: Pipeline, X: NDArray) -> NDArray:
     """How many times further out than a typical row each one is, at any stage; at least 1.
 
     Rounding errors grow in proportion. Only what follows the last normalisation counts, since that
     brings a row back to the usual size; one that is still far out had a tiny divisor, whose own
-    error then counts too.
+    error then counts too. A weak row's rounding is magnified with it.
     """
-    rows, probes, far = X, model.profile_.probes, np.ones(len(X))
-    power = 1
+    rows, probes, far = _filled(model, X), model.profile_.probes, np.ones(len(X))
+    power, weakness = 1, np.ones(len(X))
     with np.errstate(all="ignore"):
         for step in model.steps:
-            scatter = probes.std(axis=0)
-            scatter = np.where(scatter > 1e-9 * scatter.max(), scatter, scatter.max() or 1)
-            distance = np.nan_to_num((rows - probes.mean(axis=0)) / scatter, posinf=0, neginf=0)
-            far = np.maximum(far, (np.abs(distance).max(axis=1) / 4) ** power)
-            if step is model.steps[-1] and step.predicts:
-                break
-            if hasattr(step, "floor_"):
+            far = np.maximum(far, _distance(rows, probes) ** power)
+            if step.predicts and not step.projects:
+                return far * weakness
+            if isinstance(step, RowScaler):
+                weakness *= np.fmax(step.measure(probes)[2].min() / step.measure(rows)[2][:, 0], 1)
                 far, power = np.ones(len(X)), 2
             rows, probes = step.apply(rows), step.apply(probes)
-    return far
+        return np.maximum(far, _distance(rows, probes) ** power) * weakness
+
+
+def _distance(rows: NDArray, probes: NDArray) -> NDArray:
+    scatter = probes.std(axis=0)
+    scatter = np.where(scatter > 1e-9 * scatter.max(), scatter, scatter.max() or 1)
+    distance = np.nan_to_num((rows - probes.mean(axis=0)) / scatter, posinf=0, neginf=0)
+    return np.abs(distance).max(axis=1) / 4
 
 
 def nearby_values(model: Pipeline, X: NDArray, reach: NDArray) -> NDArray:
@@ -78,9 +100,10 @@ def nearby_values(model: Pipeline, X: NDArray, reach: NDArray) -> NDArray:
 def is_near_boundary(model: Pipeline, X: NDArray, labels: NDArray, reach: NDArray) -> NDArray:
     """Whether each row is within rounding of having that label."""
     values = nearby_values(model, X, reach)
-    margin: NDArray | float = _VOTE_ROUNDING
+    margin: NDArray | float = 0.0
     if not isinstance(model.steps[-1], TreeModel):
         margin = reach[:, None] * model.chain.values(model.profile_.probes).std(axis=0).max()
     known = (labels >= 0) & (labels < values.shape[2])
     own = values[np.arange(len(X)), :, np.where(known, labels, 0)]
-    return known & (values.max(axis=2) - own <= margin).any(axis=1)
+    is_near = values.max(axis=2) - own < margin
+    return known & (is_near | (values.argmax(axis=2) == labels[:, None])).any(axis=1)

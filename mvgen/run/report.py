@@ -17,6 +17,10 @@ class Check:
     error: float | None = None  # of values or scores, as a share of their spread
     label_mismatches: int = 0
 
+    @classmethod
+    def counting(cls, subject: str, count: int, advice: str, allowed: int = 0) -> "Check":
+        return cls(subject, f"{count:,}", f"{allowed:,}", bool(count <= allowed), advice)
+
 
 @dataclass(frozen=True)
 class Cost:

@@ -1,119 +1,176 @@
 """Verification: the files on disk, built and run, against the float64 reference."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Real
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mvgen.compiler.lowering import lower
-from mvgen.compiler.options import NumberFormat, Options
-from mvgen.compiler.program import Program
-from mvgen.emit.code import Code
-from mvgen.emit.constants import constants_digest
-from mvgen.emit.wrapper import SATURATED, to_inputs
+from mvgen.compiler.options import Options
+from mvgen.emit.code import Code, Refit
+from mvgen.emit.folder import changed_files
+from mvgen.emit.tokens import fingerprint, tokens_of
 from mvgen.errors import InputError
-from mvgen.model.inputs import query_rows
 from mvgen.model.pipeline import Pipeline
-from mvgen.run.comparison import Comparison, Rows
+from mvgen.run.accessories import check_accessories
+from mvgen.run.comparison import Comparison
 from mvgen.run.device import CHIPS
 from mvgen.run.device.chips import AVR
-from mvgen.run.edges import edge_rows
-from mvgen.run.reference import expected_answers, remoteness
+from mvgen.run.emulated import run_emulated
+from mvgen.run.end_to_end import end_to_end
+from mvgen.run.host import Host, HostFailure
 from mvgen.run.report import Check, Report
-from mvgen.run.runners import Run, run_emulated, run_on_host
+from mvgen.run.second_model import second_model
+from mvgen.run.trial import Run, Size, Trial
 
-_EDGE_ROWS_ON_HOST, _EDGE_ROWS_ON_CHIP = 256, 12  # of each kind
-_MOST_ROWS_ON_CHIP = 5000
-_MOST_CELLS_ON_HOST = 2**22
-_SPREADS_OF_X = "The model came without data, so spreads are those of these rows where smaller."
-_MADE_UP = (
-    "The model came without data, so these rows are made up, and real ones may fare worse. "
-    "Verify on real rows, or give generate a sample."
-)
-_FEWEST_FOR_SPREAD = 5
+_ON_CHIP = Size(5000, 12)
+_MOST_CELLS_ON_HOST, _EDGE_ROWS_ON_HOST = 2**22, 256
+_SECOND_BLOCK_ROWS = 8
+_WRITABLE_STATIC = re.compile(r"\bstatic (?!const )[\w *]*?(\w+) [\[=;,]")
 
 
 def verify_code(
     code: Code, X: Any, on: str, tolerance: float | None, toolchain: str | None
 ) -> Report:
-    manifest, model = code.manifest, code.model
-    interface = manifest["interface"]
-    options = Options.named(interface["dtype"])
-    limits = _with_tolerance(options.format, tolerance)
+    interface, model, options = code.interface, code.model, _options(code, tolerance)
     _check_place(on, interface, toolchain)
     _check_match(code, model, interface)
-
-    is_host = on == "host"
-    most = max(_MOST_CELLS_ON_HOST // model.n_features_in_, 1000) if is_host else _MOST_ROWS_ON_CHIP
-    given, notes = _given_rows(model, interface, X, most)
-    program = lower(model, options)
-    if model.profile_.invented:
-        program = _measured_on(given, program, model)
-        notes.append(_MADE_UP if X is None else _SPREADS_OF_X)
-    edges = edge_rows(
-        model, program, interface, _EDGE_ROWS_ON_HOST if is_host else _EDGE_ROWS_ON_CHIP
-    )
-    inputs = np.vstack([to_inputs(interface, given)[0], edges])
-    if is_host:
-        run = run_on_host(code, model, interface, inputs)
+    size = _on_host(model) if on == "host" else _ON_CHIP
+    trials = [Trial.of(model, interface, options, X, size)]
+    second = code.refit(second_model(model)) if options.updatable else None
+    if second is not None:
+        rows = second.model.profile_.probes[:_SECOND_BLOCK_ROWS]
+        trials.append(_trial_of_refit(second, options, rows, size))
+    if on == "host":
+        compiler, runs = _run_on_host(code, trials, second)
     else:
-        run = run_emulated(code, interface, inputs, len(given), on, toolchain)
+        compiler, runs = run_emulated(code, trials, on, toolchain)
+    checks = [*_text_checks(code), *_judged(trials[0], runs[0])]
+    if second is not None:
+        checks.append(_second_block(trials[1], runs[1]))
+    notes = [*trials[0].notes, *_notes(code, model, on)]
+    return Report(code.name, on, _setting(trials[0], compiler), checks, runs[0].costs, notes)
 
-    real = inputs.astype(float)
-    if limits.is_fixed:
-        real = np.array(interface["input_offset"]) + np.array(interface["input_scale"]) * real
-        notes += _own_error(model)
-    far = np.append(np.ones(len(given)), remoteness(model, real[len(given) :]))
-    rows = Rows(
-        real,
-        len(given),
-        far,
-        interface["inputs_used"] or slice(None),
-        given if limits.is_fixed else None,
+
+def verify_refit(code: Code, refit: Refit, X: Any, tolerance: float | None) -> Report:
+    """The code on disk with the refit's parameter block, against the refit."""
+    trial = _trial_of_refit(refit, _options(code, tolerance), X, _on_host(refit.model))
+    compiler, (run,) = _run_on_host(code, [trial], refit)
+    checks = [*_text_checks(code), *_judged(trial, run)]
+    return Report(code.name, "host", _setting(trial, compiler), checks, notes=trial.notes)
+
+
+def _trial_of_refit(refit: Refit, options: Options, X: Any, size: Size) -> Trial:
+    trial = Trial.of(refit.model, refit.interface, options, X, size)
+    return replace(trial, block=refit.block.to_bytes())
+
+
+def _on_host(model: Pipeline) -> Size:
+    return Size(max(_MOST_CELLS_ON_HOST // model.n_features_in_, 1000), _EDGE_ROWS_ON_HOST)
+
+
+def _run_on_host(code: Code, trials: list[Trial], refit: Refit | None) -> tuple[str, list[Run]]:
+    with TemporaryDirectory(prefix="mvgen-") as scratch:
+        host = Host(code, Path(scratch))
+        try:
+            host.build()
+        except HostFailure as failure:
+            runs = [Run() for _ in trials]
+            runs[0].fail("compiles", failure)
+            return host.compiler, runs
+        runs = [host.run(trial) for trial in trials]
+        runs[0].checks += check_accessories(host, trials[0], refit)
+    return host.compiler, runs
+
+
+def _judged(trial: Trial, run: Run) -> Iterator[Check]:
+    comparisons, rounded = list(_comparisons(trial, run)), list[Check]()
+    for name in run.answers:
+        ways = [each for each in comparisons if each.name == name]
+        worst = next((each for each in ways if not each.passed), ways[0])
+        yield from worst.checks
+        rounded += end_to_end(worst)
+    yield from rounded
+    if comparisons:
+        yield _wrong_rows("edge rows: wrong", comparisons, ~trial.is_given)
+        if not any(each.compared[trial.is_given].any() for each in comparisons):
+            advice = "None of the rows given has an answer, so no value could be compared."
+            yield Check("rows with an answer", "0", "1 or more", False, advice)
+    yield from run.checks
+
+
+def _comparisons(trial: Trial, run: Run) -> Iterator[Comparison]:
+    for name, (first, *others) in run.answers.items():
+        for answers in [first, *(other for other in others if not other.equals(first))]:
+            yield Comparison(trial, name, answers)
+
+
+def _wrong_rows(subject: str, comparisons: list[Comparison], among: Any) -> Check:
+    wrong = [each.wrong & among for each in comparisons]
+    found = (
+        c.complaint(int(w.argmax())) for c, w in zip(comparisons, wrong, strict=True) if w.any()
     )
-    checks = [
-        _constants(code, manifest),
-        *_compared(model, program, limits, rows, run),
-        *run.checks,
-    ]
+    return Check.counting(subject, int(np.any(wrong, axis=0).sum()), next(found, ""))
+
+
+def _second_block(trial: Trial, run: Run) -> Check:
+    """No real data is like this model's, so all its rows are judged as edge rows are."""
+    names = [trial.name(row) for row in range(len(trial.readings))] + trial.edge_names
+    trial = replace(trial, readings=trial.readings[:0], edge_names=names)
+    check = _wrong_rows("second parameter block: wrong rows", list(_comparisons(trial, run)), True)
+    check = next((each for each in run.checks if not each.ok), check)
+    return replace(check, advice=f"With a second parameter block: {check.advice}")
+
+
+def _text_checks(code: Code) -> Iterator[Check]:
+    """A changed last digit would pass every other check, and so would scratch that is shared."""
+    text = b"".join(path.read_bytes() for path in (code.header, code.source)).decode(
+        errors="replace"
+    )
+    same = fingerprint(text) == code.manifest["fingerprint"]
+    advice = (
+        f"{code.name}.c or {code.name}.h differs from what was generated, in more than comments "
+        "and attributes; generate them again."
+    )
+    yield Check("code as generated", "yes" if same else "no", "yes", same, advice)
+    if shared := _WRITABLE_STATIC.findall(re.sub(r'"(?:\\.|[^"\\])*"', "", tokens_of(text))):
+        advice = f"{shared[0]} is static and writable, so the code is not re-entrant."
+        yield Check.counting("writable statics", len(shared), advice)
+
+
+def _notes(code: Code, model: Pipeline, on: str) -> Iterator[str]:
+    if changed := changed_files(code.folder, code.manifest):
+        yield f"Changed since it was generated: {', '.join(changed)}."
     if model.original is not None:
-        notes.append(f"The reference is the original {type(model.original).__name__} itself.")
-    if not is_host and CHIPS[on].family is AVR and interface["target"] != "avr":
-        notes.append(
-            'This code keeps its tables in RAM on an AVR; target "avr" leaves them in flash.'
-        )
-    kind = "probe rows" if X is None else "rows"
-    setting = (
-        f"{interface['dtype']}, {run.compiler}, {len(given):,} {kind}, {len(edges):,} edge rows"
-    )
-    return Report(code.name, on, setting, checks, run.costs, notes)
+        yield f"The reference is the original {type(model.original).__name__} itself."
+    if on != "host" and CHIPS[on].family is AVR and code.interface["target"] != "avr":
+        yield 'This code keeps its tables in RAM on an AVR; target "avr" leaves them in flash.'
 
 
-def _measured_on(rows: NDArray, program: Program, model: Pipeline) -> Program:
-    """Invented rows can vary far more than real ones, and would excuse a large error."""
-    functions = dict(program.functions)
-    for name in functions.keys() & {"predict", "transform"}:
-        (output,) = functions[name].outputs
-        (answers,), has_answer = expected_answers(model, name, rows)
-        if output.yardstick is not None and has_answer.sum() >= _FEWEST_FOR_SPREAD:
-            spread = answers[has_answer].std(axis=0, ddof=1)
-            is_smaller = (spread < output.yardstick) & (spread > 1e-12 * output.yardstick)
-            output = replace(output, yardstick=np.where(is_smaller, spread, output.yardstick))
-            functions[name] = replace(functions[name], outputs=(output,))
-    return replace(program, functions=functions)
+def _setting(trial: Trial, compiler: str) -> str:
+    rows = f"{len(trial.readings):,} {'probe rows' if trial.numbers is None else 'rows'}"
+    return f"{trial.limits.name}, {compiler}, {rows}, {len(trial.edge_names):,} edge rows"
 
 
-def _with_tolerance(limits: NumberFormat, tolerance: float | None) -> NumberFormat:
-    """That of T² and Q changes in proportion."""
+def _options(code: Code, tolerance: float | None) -> Options:
+    """The tolerance of T² and Q changes in proportion, and that from end to end stays above it."""
+    options = code.options
     if tolerance is None:
-        return limits
+        return options
     if not isinstance(tolerance, Real) or not 0 < tolerance < np.inf:
         raise InputError(f"tolerance must be a positive number, not {tolerance!r}")
-    statistic = limits.statistic_tolerance * tolerance / limits.value_tolerance
-    return replace(limits, value_tolerance=tolerance, statistic_tolerance=statistic)
+    usual = options.format
+    limits = replace(
+        usual,
+        value_tolerance=tolerance,
+        statistic_tolerance=usual.statistic_tolerance * tolerance / usual.value_tolerance,
+        end_to_end_tolerance=max(usual.end_to_end_tolerance, 10 * tolerance),
+    )
+    return replace(options, format=limits)
 
 
 def _check_place(on: str, interface: dict[str, Any], toolchain: str | None) -> None:
@@ -133,75 +190,3 @@ def _check_match(code: Code, model: Pipeline, interface: dict[str, Any]) -> None
             f"{code.name}.mvgen holds {model.describe()} on {model.n_features_in_} inputs, but the "
             f"code is {interface['chain']} on {interface['n_inputs']}; generate the code again"
         )
-
-
-def _given_rows(
-    model: Pipeline, interface: dict[str, Any], X: Any, most: int
-) -> tuple[NDArray, list[str]]:
-    if X is None:
-        return model.profile_.probes, []
-    rows, _ = query_rows(X, model.n_features_in_, model.feature_names_in_)
-    notes = []
-    if len(rows) > most:
-        notes.append(f"Of the {len(rows):,} rows given, {most:,} were run, evenly spaced.")
-        rows = rows[np.linspace(0, len(rows) - 1, most).astype(int)]
-    rows = np.asarray(rows, float)
-    status = to_inputs(interface, rows)[1]
-    if (status < 0).any():
-        notes.append(f"{(status < 0).sum():,} rows were left out: no integer is NaN or infinite.")
-    if clipped := (status == SATURATED).sum():
-        notes.append(f"{clipped:,} rows have readings beyond the input range, and were clipped.")
-    rows = rows[status >= 0]
-    if not len(rows):
-        raise InputError("X has no rows to verify on; leave it out to use the model's probes")
-    return rows, notes
-
-
-def _compared(
-    model: Pipeline, program: Program, limits: NumberFormat, rows: Rows, run: Run
-) -> Iterator[Check]:
-    faults: dict[str, None] = {}
-    wrong, any_answer = np.zeros(len(rows.X), bool), False
-    for name, ways in run.answers.items():
-        if len(ways) > 1 and ways[0].equals(ways[1]):
-            ways = ways[:1]
-        comparisons = [
-            Comparison(model, program.functions[name], limits, rows, way) for way in ways
-        ]
-        yield from next((c for c in comparisons if not c.passed), comparisons[0]).checks
-        for comparison in comparisons:
-            at_edges = comparison.wrong & ~comparison.is_given
-            wrong |= at_edges
-            any_answer |= bool(comparison.compared[: rows.n_given].any())
-            if at_edges.any():
-                faults[name] = None
-    if run.answers:
-        advice = (
-            f"{' and '.join(faults)} went wrong on edge rows: at class boundaries, with NaN or "
-        )
-        advice += "infinity, or at extremes. Unless the files were changed, a wider dtype or a "
-        advice += "larger tolerance will pass."
-        yield Check("edge rows: wrong", str(wrong.sum()), "0", not wrong.any(), advice)
-        if not any_answer:
-            advice = "None of the rows given has an answer, so no value could be compared."
-            yield Check("rows with an answer", "0", "1 or more", False, advice)
-
-
-def _constants(code: Code, manifest: dict[str, Any]) -> Check:
-    """A changed last digit, or a cut that no row reaches, would pass every other check."""
-    text = b"".join(path.read_bytes() for path in (code.header, code.source))
-    same = constants_digest(text.decode(errors="replace")) == manifest["constants"]
-    advice = (
-        f"A number or a label in {code.name}.c or {code.name}.h was changed; generate them again."
-    )
-    return Check("constants as generated", "yes" if same else "no", "yes", same, advice)
-
-
-def _own_error(model: Pipeline) -> list[str]:
-    if "predict" not in model.functions or model.error_ is None:
-        return []
-    spread = model.spread("predict")
-    if not spread.all():
-        return []
-    share = (model.error_ / spread).min()
-    return [f"For comparison, the model's own prediction error is {share:.1e} of the spread."]

@@ -19,7 +19,7 @@ void map_below(real_t *v, const real_t *cut, size_t n) {
     while (n--) v[n] = is_below(v[n], cut[n]);
 }
 void call_solve(real_t *a, real_t *b, size_t n) { solve(a, b, n); }
-void call_crc(const uint8_t *bytes, uint32_t *crc, size_t n) { *crc = crc32(bytes, n); }
+void call_crc(const uint8_t *bytes, uint32_t *crc, size_t n) { *crc = crc32(0, bytes, n, 1); }
 void map_shifted(int64_t *v, const uint8_t *bits, size_t n) {
     while (n--) v[n] = shifted(v[n], bits[n]);
 }

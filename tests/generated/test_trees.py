@@ -59,7 +59,11 @@ def test_missing_values_follow_each_models_rule(generate, model, target):
     y = (X[:, 0] > 0).astype(int) + (X[:, 1] * X[:, 2] > 0)
     X[(random.random(X.shape) < 0.15) | ((y == 2)[:, None] & (np.arange(4) == 3))] = np.nan
     X[::2] *= -1  # NaN of either sign
+    X = X[~np.isnan(X).all(axis=1)]
     library = generate(model.fit(X[:400], y[:400]), target=target).compile()
+    assert (library.run("predict", X)[0] == np.isnan(X).any(axis=1)).all()
+    assert library.run("predict", np.full(4, np.nan))[0] == -3
+    assert mvgen.convert(model).predict(np.full(4, np.nan)) is None
     assert (library.predict(X) == model.predict(X)).all()
     assert library.predict_proba(X) == pytest.approx(model.predict_proba(X), abs=1e-6)
     assert library.predict(np.array([1, 1, 1, np.inf])) is None

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mvgen
-from mvgen.emit.constants import constants_digest
+from mvgen.emit.tokens import fingerprint
 from tests.generated.models import fitted
 from tests.support import tecator
 
@@ -18,7 +18,7 @@ def edit(code, pattern, replacement, covertly=False):
     assert count == 1
     code.source.write_text(text)
     if covertly:
-        manifest = code.manifest | {"constants": constants_digest(code.header.read_text() + text)}
+        manifest = code.manifest | {"fingerprint": fingerprint(code.header.read_text() + text)}
         (code.folder / "m.manifest.json").write_text(json.dumps(manifest))
 
 
@@ -44,7 +44,7 @@ def test_a_corrupted_weight(generate, on):
 def test_even_the_last_digit_of_a_weight(generate):
     code = generate(fitted("pls")[0])
     edit(code, r"(_weights\[\d+\] = \{\s*-?\d+\.\d+)(\d)(?=f)", next_digit)
-    assert failed(mvgen.verify(code)) == {"constants as generated"}
+    assert failed(mvgen.verify(code)) == {"code as generated"}
 
 
 def test_comments_and_attributes_may_be_added(generate):
@@ -71,9 +71,9 @@ def test_comments_and_attributes_may_be_added(generate):
         ("snv", r"size <= \(least \* least\)", "size < 0", "edge rows: wrong"),
         ("snv", r"\] = (residual\[j\]|\(deviation\[j\])", r"] = 2 * \1", "contributions: Q"),
         ("gaps", r"solve\(normal, gaps, 3u\);", "", "transform: scores"),
-        ("pls", r"row < n_rows", "row < n_rows / 2", ("predict", "keeps")),
+        ("pls", r"row < n_rows", "row < n_rows / 2", "predict"),
         ("gaps", r"return M_IMPUTED;", "return M_OK;", "transform: wrong statuses"),
-        ("pls", r"return worst;", "return M_OK;", "keeps its interface"),
+        ("pls", r"return worst;", "return M_OK;", "predict: keeps its interface"),
         ("pls", r"return M_OK;", "return M_OK", "compiles"),
     ],
 )
@@ -94,8 +94,8 @@ def test_a_model_beyond_its_number_type_says_what_to_change(generate):
     X, y = tecator()
     code = generate(mvgen.PLS(25).fit(X, y), dtype="fixed")
     report = mvgen.verify(code, X)
-    assert "predict, input rounding included" in failed(report)
-    assert re.search(r"In predict, y is off .*input_range", str(report), re.DOTALL)
+    assert "predict, RMS over the model's own, input rounding included" in failed(report)
+    assert re.search(r"row at index \d+, predict is off .*input_range", str(report), re.DOTALL)
     assert mvgen.verify(code, X, tolerance=0.05).ok
 
 

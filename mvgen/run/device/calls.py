@@ -14,6 +14,8 @@ BLOCK, INPUT = "parameter block", "input"
 class ChipFailure(MvgenError):
     """The code does not compile for the chip, does not fit it, or misbehaves on it."""
 
+    row: int | None = None
+
 
 @dataclass(frozen=True)
 class Calls:
@@ -70,7 +72,9 @@ class ChipRun:
 
 def failure(calls: Calls, row: int, what: str) -> ChipFailure:
     where = "" if calls.rows is None else f" on the row at index {row}"
-    return ChipFailure(f"{calls.symbol}{where} {what}")
+    error = ChipFailure(f"{calls.symbol}{where} {what}")
+    error.row = None if calls.rows is None else int(row)
+    return error
 
 
 def endless(budget: int) -> str:
