@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from mvgen.algorithms.jit import cached
 from mvgen.algorithms.threads import map_threads, thread_count
 from mvgen.errors import InputError
 
@@ -26,6 +26,7 @@ NAN_RANK = 2**31 - 1
 TIE = 1e-14  # gains closer than this, for each row of the node, are equal
 THREADED_CELLS = 100_000
 MAX_COUNTS = 2**27  # nodes times classes
+FREE_COUNTS, COUNTS_PER_ROW = 2**24, 256  # beyond the first, they must be in proportion to the rows
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,13 @@ def grow_tree(
     splits_left = n if max_splits is None else max_splits
     spans, counts = np.array([[0, n]], np.int64), np.bincount(codes).astype(np.int64)[None, :]
     layers: list[_Layer] = []
-    n_counts = 0
+    n_counts, most_counts = 0, min(max(FREE_COUNTS, COUNTS_PER_ROW * n), MAX_COUNTS)
     while len(spans):
-        if (n_counts := n_counts + 2 * counts.size) > 2 * MAX_COUNTS:
-            raise InputError("the tree is too large for so many classes: set max_splits")
+        if (n_counts := n_counts + counts.size) > most_counts:
+            raise InputError(
+                f"the tree is too large for so many classes: set max_splits to at most "
+                f"{(most_counts // counts.shape[1] - 1) // 2}"
+            )
         is_last = len(layers) == max_depth or splits_left == 0
         smallest = n + 1 if is_last else min_parent_size
         feature, gain, neighbours, spans, below = _split_layer(
@@ -112,7 +116,7 @@ def _sorted_entries(X: Array) -> Array:
     return entries
 
 
-@njit(nogil=True, cache=True)
+@cached(nogil=True)
 def _rank(values: Array, order: Array, entries: Array) -> None:
     rank, previous = 0, -np.inf
     for i in range(len(order)):
@@ -156,7 +160,7 @@ def _split_layer(
     return results
 
 
-@njit(nogil=True, cache=True)
+@cached(nogil=True)
 def _split_nodes(
     nodes: Array,
     entries: Array,
@@ -200,7 +204,7 @@ def _split_nodes(
                 _partition(entries[column, start:stop], sides, scratch)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@cached(nogil=True, error_model="numpy")
 def _best_cut(
     run: Array, codes: Array, counts: Array, scratch: Array, min_leaf_size: int, to_beat: float
 ) -> tuple[float, int, int]:
@@ -238,7 +242,7 @@ def _best_cut(
     return best - tie - unsplit, best_n_left, n_known
 
 
-@njit(nogil=True, cache=True)
+@cached(nogil=True)
 def _partition(run: Array, sides: Array, scratch: Array) -> None:
     """Rows of side 0, then rows of side 1, each in their old order. No branch can mispredict."""
     n_left = n_right = np.uint64(0)
@@ -276,7 +280,7 @@ def _assemble(X: Array, counts: Array, feature: Array, neighbours: Array) -> Nod
     )
 
 
-@njit(nogil=True, cache=True)
+@cached(nogil=True)
 def _merge_leaves(
     feature: Array, first_child: Array, counts: Array, label: Array, kept: Array
 ) -> None:
@@ -298,7 +302,7 @@ def mean_of_trees(nodes: Nodes, Z: Array) -> Array:
     return total / len(nodes.roots)
 
 
-@njit(nogil=True, cache=True)
+@cached(nogil=True)
 def _add_trees(
     Z: Array,
     roots: Array,

@@ -8,10 +8,10 @@ import ctypes
 from typing import Any
 
 import llvmlite.binding
-import numba
 import numpy as np
 from numba import types
 
+from mvgen.algorithms.jit import cached
 from mvgen.run.device.calls import BLOCK, INPUT, UNWRITTEN, Calls, Outcome, endless, failure
 from mvgen.run.device.chips import Chip
 from mvgen.run.device.image import Image, too_big
@@ -28,19 +28,19 @@ _poke: Any = types.ExternalFunction(
 )
 
 
-@numba.njit(cache=True)
+@cached()
 def _write(avr: int, address: int, contents: np.ndarray) -> None:
     for i in range(len(contents)):
         _poke(avr, np.uint16(address + i), contents[i])
 
 
-@numba.njit(cache=True)
+@cached()
 def _read(avr: int, address: int, contents: np.ndarray) -> None:
     for i in range(len(contents)):
         contents[i] = _peek(avr, np.uint16(address + i))
 
 
-@numba.njit(cache=True)
+@cached()
 def _call(avr: int, stack_top: int, stack_room: int, budget: int) -> tuple[bool, int, int]:
     """Step through one call: whether it returned, its instructions, and its peak stack."""
     count, peak, settling, pointer = -1, 0, 0, stack_top  # the first step is the caller's CALL

@@ -16,6 +16,7 @@ from unicorn import arm_const as arm
 from unicorn import riscv_const as riscv
 from unicorn.unicorn_py3.unicorn import Uc, uclib
 
+from mvgen.algorithms.jit import cached
 from mvgen.run.device.calls import BLOCK, INPUT, UNWRITTEN, Calls, Outcome, endless, failure
 from mvgen.run.device.chips import ARM, MIB, RISCV, Chip
 from mvgen.run.device.image import Image, check_fit
@@ -72,7 +73,7 @@ _stop: Any = types.ExternalFunction("uc_emu_stop", types.intc(types.voidptr))
 _COUNT, _BUDGET, _FLASH_START, _HEADER_BYTES = 0, 1, 2, 24
 
 
-@numba.cfunc(types.void(types.voidptr, types.int64, types.uint32, types.voidptr), cache=True)
+@cached(types.void(types.voidptr, types.int64, types.uint32, types.voidptr), compiler=numba.cfunc)
 def _count_block(engine: Any, address: int, size: int, counter: Any) -> None:
     """Unicorn calls this for each straight run of code. A Python hook is 100 times slower."""
     header = numba.carray(counter, 3, np.int64)
