@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mvgen.algorithms.frames import as_frame, column_names
 from mvgen.errors import InputError, MvgenWarning
 
 Array = NDArray[Any]
@@ -30,9 +31,7 @@ def warn(message: str) -> None:
 
 def as_matrix(table: Any, what: str) -> tuple[Array, Names]:
     """A float32 or float64 matrix, not copied if it is one already. A vector is one column."""
-    labels = getattr(table, "columns", ())
-    texts = tuple(map(str, labels.tolist() if hasattr(labels, "tolist") else labels))
-    names = None if all(text == str(j) for j, text in enumerate(texts)) else texts
+    table = as_frame(table, what)
     try:
         matrix = np.asarray(table)
         if matrix.dtype.kind not in "biufO":
@@ -47,7 +46,7 @@ def as_matrix(table: Any, what: str) -> tuple[Array, Names]:
         matrix = np.where(np.ma.getmaskarray(table), np.nan, matrix)
     if matrix.ndim not in (1, 2) or matrix.size == 0:
         raise InputError(f"{what} must have rows and columns, but has shape {matrix.shape}")
-    return matrix.reshape(len(matrix), -1), names
+    return matrix.reshape(len(matrix), -1), column_names(table)
 
 
 def as_finite(table: Any, what: str, shape: tuple[int | None, int | None] = (None, None)) -> Array:

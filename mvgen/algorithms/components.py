@@ -17,6 +17,7 @@ from mvgen.algorithms.checks import (
     require_finite,
     warn,
 )
+from mvgen.algorithms.frames import in_column_order
 from mvgen.algorithms.gaps import Observed, observe, pairwise_covariance
 from mvgen.algorithms.iteration import DEFAULT_ITERATION, Iteration
 from mvgen.algorithms.moments import Moments
@@ -69,7 +70,8 @@ class Method:
         if self.variable_weights is None:
             return None
         if not self.by_variance:
-            return np.sqrt(as_vector(self.variable_weights, "variable_weights", p, positive=True))
+            weights = in_column_order(self.variable_weights, names, "variable_weights")
+            return np.sqrt(as_vector(weights, "variable_weights", p, positive=True))
         assert variance is not None
         if variance.min() <= 0:
             column = column_label(int(variance.argmin()), names)

@@ -6,6 +6,7 @@ import numpy as np
 
 from mvgen.algorithms.checks import EPS, Array, as_finite, as_matrix, column_label, require_finite
 from mvgen.algorithms.components import Method, fit_components
+from mvgen.algorithms.frames import in_column_order
 from mvgen.algorithms.rows import Rows
 from mvgen.algorithms.spectrum import Keep
 from mvgen.errors import InputError
@@ -32,7 +33,8 @@ def _basis(matrix: Array, what: str) -> Array:
 def mahal(Y: Any, X: Any) -> Array:
     """The squared Mahalanobis distance of each row of Y from the sample X. NaN in Y gives NaN."""
     is_vector = np.ndim(Y) == 1
-    (Y, _), (X, names) = as_matrix(Y, "Y"), as_matrix(X, "X")
+    X, names = as_matrix(X, "X")
+    Y, _ = as_matrix(in_column_order(Y, names, "Y"), "Y")
     n, p = X.shape
     Y = Y.T if is_vector and p > 1 else Y
     if Y.shape[1] != p:

@@ -16,6 +16,7 @@ from mvgen.algorithms.checks import (
     warn,
 )
 from mvgen.algorithms.components import Components, Method, fit_components
+from mvgen.algorithms.frames import in_row_order, row_labels
 from mvgen.algorithms.iteration import Iteration
 from mvgen.algorithms.results import Result
 from mvgen.algorithms.rows import Rows
@@ -72,6 +73,8 @@ def pca(
     coeff0, score0, max_iter, tol_fun, tol_x, display: the starts and stopping rules of ALS.
     """
     iteration = Iteration(max_iter, tol_fun, tol_x, display)
+    weights = in_row_order(weights, row_labels(X), "weights")
+    score0 = in_row_order(score0, row_labels(X), "score0")
     method = Method(algorithm, centered, rows, weights, variable_weights, coeff0, score0, iteration)
     X, names = as_matrix(X, "X")
     p = X.shape[1]

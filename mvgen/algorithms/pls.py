@@ -15,6 +15,7 @@ from mvgen.algorithms.checks import (
     require_whole,
 )
 from mvgen.algorithms.crossval import fit_and_validate, warn_if_unsupported
+from mvgen.algorithms.frames import in_row_order, row_labels
 from mvgen.algorithms.partitions import partitions
 from mvgen.algorithms.regression import Regression, most_components
 from mvgen.algorithms.results import Record, Result
@@ -74,6 +75,7 @@ def plsregress(
     mcreps: how often a random partition is drawn. seed: what decides the draws.
     n_jobs: the most folds to work on at once; None or -1 is one for each core.
     """
+    Y = in_row_order(Y, row_labels(X), "Y")
     y_is_vector = np.ndim(Y) == 1
     (X, names), (Y, response_names) = as_matrix(X, "X"), as_matrix(Y, "Y")
     if len(X) != len(Y):

@@ -12,6 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mvgen.algorithms.frames import (
+    as_frame,
+    column_names,
+    column_order,
+    in_row_order,
+    joined_labels,
+    match_columns,
+    row_labels,
+    row_order,
+)
 from mvgen.errors import InputError
 from mvgen.model.inputs import (
     Array,
@@ -19,9 +29,7 @@ from mvgen.model.inputs import (
     Names,
     Responses,
     as_numbers,
-    column_names,
-    column_order,
-    match_columns,
+    plain_labels,
     query_rows,
     response_names,
     row_blocks,
@@ -97,7 +105,7 @@ def as_blocks(X: Any) -> Blocks | None:
 
         return Lazy(X)
     if isinstance(X, Sequence):
-        return Chunks(X) if len(X) and getattr(_split(X[0])[0], "ndim", 0) == 2 else None
+        return Chunks(X) if len(X) and _axes(_split(X[0])[0]) == 2 else None
     return Chunks(X) if _is_series_of_things(X) else None
 
 
@@ -134,12 +142,7 @@ def rows_counted_from(first_row: int) -> Iterator[None]:
 
 
 def plain_y(y: Any) -> Array:
-    if isinstance(y, np.ma.MaskedArray):
-        return as_numbers(y, "y")
-    try:
-        return np.asarray(y)
-    except ValueError:
-        raise InputError("the rows of y differ in length") from None
+    return as_numbers(y, "y") if isinstance(y, np.ma.MaskedArray) else plain_labels(y)
 
 
 def require_y_for(n_rows: int, y: Any, what: str = "X") -> None:
@@ -234,6 +237,7 @@ class Chunks(Blocks):
 
     def open(self, y: Any, with_y: bool) -> None:
         self._with_y, self._y = with_y, y if with_y else None
+        self._y_labels = row_labels(self._y)
         if self._y is not None and not self._comes_in_chunks(y):
             self._y, self.response_names = plain_y(y), response_names(y)
         pairs = self._pairs()
@@ -252,11 +256,12 @@ class Chunks(Blocks):
         if not isinstance(y, Sequence):
             return _is_series_of_things(y)
         as_many = isinstance(self.source, Sequence) and len(y) == len(self.source)
-        return as_many and all(getattr(item, "ndim", 0) for item in y)
+        return as_many and all(map(_axes, y))
 
     def _pairs(self) -> Iterator[tuple[Any, Any]]:
         """The chunks that have rows, each with its part of y."""
         y, start = self._y, 0
+        x_labels, y_labels = [], []
         in_chunks = y is not None and not isinstance(y, np.ndarray)
         both = zip_longest(_begin(self.source), _begin(y) if in_chunks else (), fillvalue=self)
         for number, (item, part) in enumerate(both):
@@ -269,11 +274,19 @@ class Chunks(Blocks):
                 part = np.atleast_1d(y)[start : start + len(X)]
                 if len(part) < len(X):
                     raise InputError(f"y has shape {y.shape}, but X has more rows than that")
+            elif in_chunks:
+                part = _in_order_of_chunk(part, X)
+                y_labels.append(row_labels(part))
+            elif self._with_y:
+                part = in_row_order(own, row_labels(X), "y")
+            if self._y_labels is not None or (in_chunks and y_labels[-1] is not None):
+                x_labels.append(row_labels(X))
             start += len(X)
             if len(X):
-                yield X, part if y is not None else own if self._with_y else None
+                yield X, part if self._with_y else None
         if isinstance(y, np.ndarray):
             require_y_for(start, y)
+        _require_paired(x_labels, y_labels if in_chunks else [self._y_labels])
 
     def __iter__(self) -> Iterator[Block]:
         if self._begun is None and self.is_iterator(self._y):
@@ -303,7 +316,7 @@ class Chunks(Blocks):
             return None
         if y is None:
             raise InputError(f"{what} has no y")
-        if self.response_names and hasattr(y, "columns"):
+        if self.response_names and hasattr(y := as_frame(y, "y"), "columns"):
             y = match_columns(y, self.response_names, f"y of {what}")
         require_y_for(len(X), y := plain_y(y), what)
         if y.shape[1:] != self._y_axes:
@@ -311,7 +324,7 @@ class Chunks(Blocks):
         return y
 
     def answer(self, formula: Callable[[Array], Array], width: int, names: Names | None) -> Array:
-        self._with_y, self._y = False, None
+        self._with_y, self._y, self._y_labels = False, None, None
         self.width, self.names = width, names
         blocks = _joined(self._pieces(self._pairs()), block_height(width) // 2)
         answers = [formula(block.X) for block in blocks]
@@ -340,13 +353,36 @@ def _begin(source: Any) -> Iterable[Any]:
     return chunks
 
 
+def _in_order_of_chunk(y: Any, X: Any) -> Any:
+    """Labels that differ are judged at the end, since one chunk cannot show a reset index."""
+    rows, given = row_labels(X), row_labels(y)
+    if rows is None or given is None or given.equals(rows) or set(given) != set(rows):
+        return y
+    return in_row_order(y, rows, "y")
+
+
+def _require_paired(x_labels: list[Any], y_labels: list[Any]) -> None:
+    if not x_labels or any(part is None for part in x_labels + y_labels):
+        return
+    if row_order(joined_labels(y_labels), joined_labels(x_labels), "y") is not None:
+        raise InputError(
+            "the chunks of X and y have their row labels in different orders: "
+            "give each chunk as the pair (X, y.loc[X.index])"
+        )
+
+
+def _axes(table: Any) -> int:
+    return getattr(table, "ndim", None) or len(getattr(table, "shape", ()))
+
+
 def _split(item: Any) -> tuple[Any, Any]:
-    is_pair = isinstance(item, tuple | list) and len(item) == 2 and hasattr(item[0], "ndim")
+    is_pair = isinstance(item, tuple | list) and len(item) == 2 and hasattr(item[0], "shape")
     return (item[0], item[1]) if is_pair else (item, None)
 
 
 def _table_and_y(item: Any, number: int) -> tuple[Any, Any]:
     X, y = _split(item)
+    X = as_frame(X, f"chunk {number}")
     if not hasattr(X, "iloc") and not isinstance(X, np.ndarray):
         X = as_numbers(X, f"chunk {number}")
     if X.ndim != 2:

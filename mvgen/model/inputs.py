@@ -1,7 +1,5 @@
 """Users' tables and responses as plain arrays, or an error that says what is wrong with them."""
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.algorithms.checks import column_label, require_finite
+from mvgen.algorithms.checks import column_label, require_finite, require_room
+from mvgen.algorithms.frames import as_frame, column_names, match_columns, refuse_repeats
+from mvgen.algorithms.frames import listing as listing
 from mvgen.errors import InputError
 from mvgen.model.limits import MAX_CHANNELS, MAX_CLASSES
 
@@ -17,6 +17,8 @@ Array = NDArray[Any]
 Names = tuple[str, ...]
 
 BLOCK_CELLS = 2**16  # a few float64 blocks of this size fit in a core's own cache
+MANY_CLASSES = 1000  # beyond this, a table with a column for each class dwarfs the data
+MOST_CLASS_CELLS = 2**26
 
 
 def row_blocks(n_rows: int, width: int, *, cells: int = BLOCK_CELLS) -> list[slice]:
@@ -25,26 +27,11 @@ def row_blocks(n_rows: int, width: int, *, cells: int = BLOCK_CELLS) -> list[sli
     return [slice(start, start + rows) for start in range(0, max(n_rows, 1), rows)]
 
 
-def listing(items: Sequence[object], most: int = 5) -> str:
-    """The first few items, quoted, for an error message."""
-    shown = ", ".join(map(repr, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
-
-
-def column_names(table: Any) -> Names | None:
-    """A data frame's column names as text. Columns merely numbered from 0 have none."""
-    return _as_names(table.columns) if hasattr(table, "columns") else None
-
-
-def _as_names(labels: Any) -> Names | None:
-    labels = labels.tolist() if hasattr(labels, "tolist") else list(labels)
-    return None if labels == list(range(len(labels))) else tuple(map(str, labels))
-
-
 def as_numbers(table: Any, what: str = "X") -> Array:
     """A float32 or float64 array, which is the caller's own memory wherever that is possible."""
     if type(table) is np.ndarray and table.dtype in (np.float64, np.float32):
         return table
+    table = as_frame(table, what)
     if hasattr(table, "toarray"):
         raise InputError(f"{what} is a sparse matrix: pass {what}.toarray()")
     if isinstance(table, np.ma.MaskedArray):
@@ -78,6 +65,7 @@ def _first_non_number(array: Array, names: Names | None, what: str) -> str:
 
 def training_rows(table: Any, what: str = "X") -> tuple[Array, Names | None]:
     """The matrix to fit to and its column names. A vector is one column."""
+    table = as_frame(table, what)
     X, names = as_numbers(table, what), column_names(table)
     if X.ndim == 1:
         X = X[:, None]
@@ -91,7 +79,7 @@ def require_table(shape: tuple[int, ...], names: Names | None, what: str) -> Non
     if shape[1] > MAX_CHANNELS:
         raise InputError(f"{what} has {shape[1]:,} columns; the limit is {MAX_CHANNELS:,}")
     if names:
-        _refuse_repeats(names, names, what)
+        refuse_repeats(names, names, what)
 
 
 def query_rows(table: Any, width: int, names: Names | None, what: str = "X") -> tuple[Array, bool]:
@@ -109,27 +97,6 @@ def query_rows(table: Any, width: int, names: Names | None, what: str = "X") -> 
     return X, single
 
 
-def match_columns(table: Any, names: Names, what: str) -> Any:
-    """The named columns of a data frame, or of one of its rows. Other tables go by position."""
-    is_row = hasattr(table, "iloc") and table.ndim == 1 and len(names) > 1
-    given = _as_names(table.index) if is_row else column_names(table)
-    if given is None or given == names:
-        return table
-    columns = column_order(given, names, what)
-    return table.iloc[columns] if is_row else getattr(table, "iloc", table)[:, columns]
-
-
-def column_order(given: Names | None, names: Names | None, what: str) -> Any:
-    """An index that picks the named columns; all of them, unless both sides have names."""
-    if not (given and names) or given == names:
-        return slice(None)
-    position = {name: column for column, name in enumerate(given)}
-    if absent := [name for name in names if name not in position]:
-        raise InputError(f"{what} lacks columns that the model was fitted on: {listing(absent)}")
-    _refuse_repeats(given, names, what)
-    return [position[name] for name in names]
-
-
 def per_channel(values: Any, width: int, names: Names | None, what: str) -> Array:
     """An option that is one number or a spectrum, as a finite float64 vector of its own."""
     spectrum = as_numbers(match_columns(values, names, what) if names else values, what)
@@ -138,13 +105,6 @@ def per_channel(values: Any, width: int, names: Names | None, what: str) -> Arra
     if not np.isfinite(spectrum).all():
         raise InputError(f"{what} holds NaN or infinity")
     return np.full(width, spectrum.ravel(), np.float64)
-
-
-def _refuse_repeats(given: Names, needed: Names, what: str) -> None:
-    if len(set(given)) < len(given):
-        counts = Counter(given)
-        if repeated := [name for name in dict.fromkeys(needed) if counts[name] > 1]:
-            raise InputError(f"{what} has more than one column named {listing(repeated)}")
 
 
 @dataclass(frozen=True)
@@ -167,7 +127,13 @@ class Labels:
     @cached_property
     def Y(self) -> Array:
         """One column for each class, 1 in its rows and 0 elsewhere."""
-        return (self.codes[:, None] == np.arange(len(self.classes))).astype(np.float64)
+        n, m = len(self.codes), len(self.classes)
+        if m > MANY_CLASSES and n * m > MOST_CLASS_CELLS:
+            raise InputError(
+                f"{m:,} classes are too many: a column for each takes {n * m:,} numbers. Use LDA"
+            )
+        require_room(n * m, f"a column for each of {m:,} classes")
+        return (self.codes[:, None] == np.arange(m)).astype(np.float64)
 
 
 def as_responses(y: Any, n_rows: int) -> Responses:
@@ -181,8 +147,21 @@ def as_responses(y: Any, n_rows: int) -> Responses:
     return Responses(Y, names, is_vector)
 
 
+def plain_labels(y: Any, what: str = "y") -> Array:
+    """An array in which a gap is still a gap: NumPy makes "nan" of one among text."""
+    if np.ma.is_masked(y):
+        return np.where(y.mask, np.array(None), y.data)
+    try:
+        labels = np.asarray(as_frame(y, what))
+    except ValueError:
+        raise InputError(f"the rows of {what} differ in length") from None
+    if labels.dtype.kind == "U" and not isinstance(y, np.ndarray) and (labels == "nan").any():
+        return np.array(y, dtype=object)
+    return labels
+
+
 def as_labels(y: Any, n_rows: int) -> Labels:
-    labels = np.asarray(y)
+    labels = plain_labels(y)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(f"y must hold a label for each of {n_rows} rows, not shape {labels.shape}")
     classes, codes = factorize(labels.ravel(), "y")
@@ -221,6 +200,7 @@ def factorize(labels: Array, what: str) -> tuple[Array, Array]:
 
 
 def response_names(y: Any) -> Names | None:
-    is_series = getattr(y, "ndim", 2) == 1 and not hasattr(y, "numblocks")  # Dask names its tasks
-    name = getattr(y, "name", None) if is_series else None
-    return column_names(y) if name is None else (str(name),)
+    is_series = getattr(y, "ndim", None) == 1 or hasattr(type(y), "alias")  # pandas, or polars
+    is_named = is_series and not hasattr(y, "numblocks")  # Dask names its tasks
+    name = getattr(y, "name", None) if is_named else None
+    return column_names(as_frame(y, "y")) if name is None or name == "" else (str(name),)

@@ -10,7 +10,9 @@ from uuid import uuid4
 import dask
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
 
+from mvgen.algorithms.frames import column_names, in_row_order, match_columns
 from mvgen.errors import InputError
 from mvgen.model.blocks import (
     Block,
@@ -26,8 +28,6 @@ from mvgen.model.inputs import (
     Array,
     Names,
     as_numbers,
-    column_names,
-    match_columns,
     query_rows,
     require_table,
     response_names,
@@ -47,6 +47,7 @@ class Lazy(Blocks):
         self.width, self.y = X.shape[1], None
         if with_y and y is not None:
             self.response_names = response_names(y)
+            y = _in_row_order(y, self.source)
             y = _sized(_as_array(y)) if dask.is_dask_collection(y) else plain_y(y)
             require_y_for(X.shape[0], y)
             chunks, self.y_ndim = (X.chunks[0], -1)[: y.ndim], y.ndim
@@ -87,6 +88,16 @@ class Lazy(Blocks):
             meta=empty,
             name=f"mvgen-{uuid4().hex}",
         )
+
+
+def _in_row_order(y: Any, X: Any) -> Any:
+    """y and the index of X are loaded, unless both have their index from one frame."""
+    if isinstance(X, da.Array) or not (hasattr(y, "iloc") or hasattr(y, "to_dask_array")):
+        return y
+    if dask.is_dask_collection(y) and tokenize(X.index.simplify()) == tokenize(y.index.simplify()):
+        return y
+    y, rows = dask.compute(y, X.index)
+    return in_row_order(y, rows, "y")
 
 
 def _as_array(table: Any) -> da.Array:

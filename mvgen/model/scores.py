@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from mvgen.algorithms.frames import as_frame, column_order, in_row_order, match_columns, row_labels
 from mvgen.errors import InputError
 from mvgen.model.blocks import Block, Blocks, as_blocks, stack_y
 from mvgen.model.display import Table
 from mvgen.model.inputs import (
+    MANY_CLASSES,
     Array,
     Names,
     as_labels,
     as_responses,
-    column_order,
-    match_columns,
     query_rows,
 )
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from mvgen.model.base import Model
 
 CROSS_VALIDATION = "cross-validation"
+_MOST_SHOWN = 100  # classes, of a whole confusion table
 _KINDS = {  # the start of the title, and the name of the error
     "test": ("Test set, ", "RMSEP"),
     CROSS_VALIDATION: ("Cross-validation, ", "RMSECV"),
@@ -128,8 +129,14 @@ class ClassificationScores(Scores):
 
     def table(self) -> Table:
         labels = [str(label) for label in self.classes]
-        rows = [[label, *map(str, row)] for label, row in zip(labels, self.confusion, strict=True)]
         title = f"{self._title()}: accuracy {self.accuracy:.2%}"
+        if len(labels) > _MOST_SHOWN:
+            right = self.confusion.diagonal()
+            wrong = self.confusion.sum(axis=1) - right
+            worst = np.argsort(-wrong, kind="stable")[:10]
+            rows = [[labels[i], str(right[i]), str(wrong[i])] for i in worst]
+            return Table(title, [f"worst of {len(labels):,} classes", "right", "wrong"], rows)
+        rows = [[label, *map(str, row)] for label, row in zip(labels, self.confusion, strict=True)]
         return Table(title, ["true \\ predicted", *labels], rows)
 
     def suits(self, model: Model) -> bool:
@@ -166,7 +173,8 @@ def classification_scores(
 ) -> ClassificationScores:
     """From indices into `classes`, with -1 for an unanswered row."""
     answered = predicted >= 0
-    confusion = np.zeros((len(classes), len(classes)), np.int64)
+    smallest_type = np.min_scalar_type(-1 - np.bincount(true).max(initial=0))
+    confusion = np.zeros(2 * classes.shape, smallest_type if len(classes) > MANY_CLASSES else int)
     np.add.at(confusion, (true[answered], predicted[answered]), 1)
     counts = len(true), int((~answered).sum())
     labels = labels_at(classes, predicted), classes[true]
@@ -187,9 +195,13 @@ def _labels_or_none(classes: Array, indices: Array) -> Array:
 def score_rows(model: Model, X: Any, y: Any, kind: str) -> Scores:
     chain, names = model.chain, model.response_names_
     formula = chain.values if model.classes_ is None else chain.class_indices
+    y = in_row_order(y, row_labels(X), "y")
+    blocks = as_blocks(X)
+    if blocks is None:
+        y = as_frame(y, "y", names if model.classes_ is None else None)
     if model.classes_ is None and names and hasattr(y, "columns"):
         y = match_columns(y, names, "y")
-    if (blocks := as_blocks(X)) is None:
+    if blocks is None:
         predicted = formula(query_rows(X, model.n_features_in_, model.feature_names_in_)[0])
     else:
         predicted, y = _answers_and_y(model, formula, blocks, y)
