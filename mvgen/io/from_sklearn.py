@@ -52,7 +52,8 @@ def _pca(pca: Any) -> Step:
     if pca.whiten:
         scale = floats(np.sqrt(pca.explained_variance_).clip(np.finfo(pca.components_.dtype).eps))
     mean = floats(pca.mean_)
-    if pca.components_.dtype == np.float32:  # it subtracts the mean's scores, rounded to float32
+    # Since 1.5, which added _transform, it subtracts the mean's scores, rounded to float32.
+    if pca.components_.dtype == np.float32 and hasattr(pca, "_transform"):
         mean += ((pca.mean_[None, :] @ pca.components_.T)[0] - axes @ mean) @ axes
     return PCA.from_arrays(axes.T, mean).with_arrays(
         pca.n_features_in_,
@@ -93,7 +94,11 @@ def _discriminant_axes(lda: Any) -> Step:
 
 
 def _pls_regression(pls: Any) -> Step:
-    return pls_regression(pls, pls._x_mean, pls._x_std, pls._predict_1d)
+    step: Any = pls_regression(pls, pls._x_mean, pls._x_std, pls._predict_1d)
+    for_scaled_inputs = np.dot(pls.x_rotations_, pls.y_loadings_.T) * pls._y_std
+    if np.allclose(pls.coef_.T, for_scaled_inputs, rtol=1e-12, atol=0):  # as it is before 1.5
+        step.weights_ /= floats(pls._x_std)[:, None]
+    return step
 
 
 def _coefficients(model: Any) -> tuple[Array, Array]:
@@ -117,7 +122,10 @@ def _linear_classifier(model: Any) -> Step:
     if getattr(getattr(model, "_label_binarizer", None), "y_type_", "").startswith("multilabel"):
         raise InputError("several labels for a row are not supported")
     if n_classes == 2:  # one decision value d, whose logistic is the softmax of (-d/2, d/2)
-        weights, bias = weights * [-0.5, 0.5], bias * [-0.5, 0.5]
+        halves = np.array([-0.5, 0.5])
+        if vars(model).get("multi_class") == "multinomial":  # before 1.8, the softmax of (-d, d)
+            halves *= 2
+        weights, bias = weights * halves, bias * halves
     return LinearClassifier(type(model).__name__).with_arrays(
         len(weights),
         mean_=np.zeros(len(weights)),
