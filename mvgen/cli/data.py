@@ -1,6 +1,7 @@
 """From files to the rows that a model is fitted on or asked about. Nothing is dropped unsaid."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -9,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mvgen.cli import console
+from mvgen.algorithms.frames import are_numbered
+from mvgen.cli import console, gap_codes
 from mvgen.cli.options import Reading
+from mvgen.cli.pairing import note_dropped, paired
 from mvgen.errors import InputError
-from mvgen.io import cells
+from mvgen.io import cells, kinds
 from mvgen.io.columns import Names, abridged
 from mvgen.io.mapped import row_runs, take_rows, thinned
 from mvgen.io.table import ReadOptions, Table, counted
@@ -27,7 +30,10 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def read(
-    source: str, reading: Reading, is_text: Callable[[str], bool] = lambda name: False
+    source: str,
+    reading: Reading,
+    is_text: Callable[[str], bool] = lambda name: False,
+    every_row: bool = False,
 ) -> Table:
     markers = tuple(marker.strip() for marker in reading.missing or ())
     options = ReadOptions(
@@ -40,7 +46,7 @@ def read(
         on_disk=True,
     )
     with console.working(f"Reading {source}"):
-        table = open_table(source, options)
+        table = open_table(source, replace(options, every_row=every_row))
     for note in table.notes:
         console.note(f"{table.source}: {note}")
     return table
@@ -62,8 +68,9 @@ def read_responses(
     table = read(source, replace(reading, transpose=False, header_row=None), is_text)
     if table.has_header:
         return table
-    if table.frame.shape == (1, n_rows):  # MATLAB's row vector
-        table = Table(table.source, table.frame.T.reset_index(drop=True), np.arange(n_rows) + 1)
+    if len(table.rows) == 1 and len(table.names) >= n_rows > 1:  # MATLAB's row vector
+        frame = table.frame.T.reset_index(drop=True)
+        table = Table(table.source, frame, np.arange(len(frame)) + 1, False, options=table.options)
     names = [f"y{position}" for position in range(1, table.frame.shape[1] + 1)]
     damaged = tuple("y" + name[1:] for name in table.damaged)
     return replace(table, frame=table.frame.set_axis(names, axis=1), damaged=damaged)
@@ -82,62 +89,11 @@ def spectrum(source: str, reading: Reading) -> np.ndarray | pd.DataFrame:
     return pd.DataFrame(mean, columns=names) if table.has_header else mean
 
 
-def paired(table: Table, other: Table, join: str | None) -> tuple[Table, Table]:
-    """The two tables, with the same sample in each row."""
-    if join is None:
-        _require_same_rows(table, other)
-        return table, other
-    keys, other_keys = (t.labels(t.names[names_of(t).position(join)]) for t in (table, other))
-    position: dict[str, int] = {}
-    for row, key in enumerate(other_keys):
-        if key and position.setdefault(key, row) != row:
-            raise InputError(
-                f"{other.source}: {key!r} is in both row {other.rows[position[key]]} and row "
-                f"{other.rows[row]}, so --join cannot tell which is meant"
-            )
-    found = np.array([position.get(key, -1) for key in keys])
-    if (found < 0).all():
-        raise InputError(
-            f"no {join!r} of {table.source} (such as {keys[0]!r}) "
-            f"is in {other.source} (such as {other_keys[0]!r})"
-        )
-    if (found < 0).any():
-        note_dropped(table, found < 0, f"with no match in {other.source}")
-    if unused := len(other_keys) - len(set(found[found >= 0])):
-        console.note(f"{other.source}: {counted(unused, 'row')} with no match in {table.source}")
-    return table.take(np.flatnonzero(found >= 0)), other.take(found[found >= 0])
-
-
-def _require_same_rows(table: Table, other: Table) -> None:
-    shared = [name for name in other.names if name in table.frame]
-    ids = [name for name in shared if name in table.text_names or cells.names_an_id(name)]
-    advice = f"Give --join {ids[0] if ids else 'COLUMN'} to pair them"
-    if len(table.rows) != len(other.rows):
-        raise InputError(
-            f"{table.source} has {counted(len(table.rows), 'row')}, "
-            f"but {other.source} has {len(other.rows):,}. {advice}"
-        )
-    for name in ids:
-        if (table.labels(name) != other.labels(name)).any():
-            raise InputError(f"{table.source} and {other.source} differ in {name!r}. {advice}")
-
-
-def note_dropped(table: Table, dropped: np.ndarray, reason: str) -> None:
-    count, numbers = int(dropped.sum()), table.rows[dropped]
-    listed = ", ".join(map(str, numbers[:5])) + ", ..." * (count > 5)
-    say = console.warn if 2 * count > len(dropped) else console.note
-    where = "column" if table.transposed else "row"
-    say(
-        f"{table.source}: dropped {count:,} of {counted(len(dropped), 'row')} {reason} "
-        f"({where}{'s' * (count > 1)} {listed})"
-    )
-
-
 def as_classes(labels: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
     """Labels as text; as numbers if the model's are, or if all are plain integers."""
     if known is not None:
         if isinstance(known[0], str):
-            return labels
+            return _spelled_as(known.tolist(), labels)
         by_text = {str(label).removesuffix(".0"): label for label in known.tolist()}
         if unknown := [label for label in set(labels) if label.removesuffix(".0") not in by_text]:
             if not all(map(_PLAIN_INTEGER.fullmatch, unknown)):
@@ -145,6 +101,14 @@ def as_classes(labels: np.ndarray, known: np.ndarray | None = None) -> np.ndarra
             by_text |= {label: int(label) for label in unknown}
         return np.array([by_text[label.removesuffix(".0")] for label in labels])
     return labels.astype(np.int64) if all(map(_PLAIN_INTEGER.fullmatch, set(labels))) else labels
+
+
+def _spelled_as(classes: list[str], labels: np.ndarray) -> np.ndarray:
+    """A test set may write "setosa" for the class "Setosa"."""
+    plain = Counter(map(cells.plain_label, classes))
+    usual = {cells.plain_label(c): c for c in classes if plain[cells.plain_label(c)] == 1}
+    spelling = {label: usual.get(cells.plain_label(label), label) for label in set(labels)}
+    return np.array([spelling[label] for label in labels], dtype=object)
 
 
 @dataclass(frozen=True)
@@ -156,19 +120,26 @@ class Query:
     inputs: Any  # a matrix; a data frame if the names are new to the model
 
 
-def query(source: str, model: Pipeline, reading: Reading, also_text: str | None = None) -> Query:
+def query(
+    source: str,
+    model: Pipeline,
+    reading: Reading,
+    also_text: str | None = None,
+    every_row: bool = False,
+) -> Query:
     """Columns that are not inputs are read as text, so that IDs stay as they were written."""
     wanted = model.feature_names_in_
-    by_name = wanted is not None and not all(map(_is_position, wanted))
+    by_name = _are_own_names(wanted or ())
     values = model.response_names_ if model.classes_ is None else None
     is_number, is_key = among([*(wanted or ()), *(values or ())]), among([also_text])
 
     def is_text(name: str) -> bool:
         return is_key(name) or (by_name and not is_number(name) and not _is_position(name))
 
-    table = read(source, reading, is_text)
+    table = read(source, reading, is_text, every_row)
     names = matching_inputs(table, model)
     inputs = table.numbers(names)
+    gap_codes.refuse_unseen(table, names, inputs, model)
     is_new = wanted is None and table.has_header
     return Query(
         table, names, pd.DataFrame(inputs, columns=names, copy=False) if is_new else inputs
@@ -188,6 +159,10 @@ def _is_position(name: str) -> bool:
     return re.fullmatch(r"x\d+", name) is not None
 
 
+def _are_own_names(names: tuple[str, ...]) -> bool:
+    return not (are_numbered(names) or all(map(_is_position, names)))
+
+
 def matching_inputs(table: Table, model: Pipeline) -> list[str]:
     """By name where both sides have names; else by position, if the number of columns fits."""
     wanted, known = model.feature_names_in_ or (), names_of(table)
@@ -199,13 +174,17 @@ def matching_inputs(table: Table, model: Pipeline) -> list[str]:
         and not _too_wide(table, model)
     ):
         return [table.names[position] for position in found if position is not None]
-    if table.has_header and wanted and not all(map(_is_position, wanted)):
+    some_match = any(at is not None and table.names[at] not in table.index_names for at in found)
+    if table.has_header and (some_match or _are_own_names(wanted)):
         absent = [name for name, position in zip(wanted, found, strict=True) if position is None]
         raise InputError(
             f"{table.source} lacks {counted(len(absent), 'input')} of the model: "
             f"{abridged(absent)}. It has: {abridged(table.names)}"
         )
     numbers = [name for name in table.names if _holds_numbers(table, name)]
+    if len(numbers) != model.n_features_in_ and (strangers := kinds.beside_spectrum(numbers)):
+        channels = [name for name in numbers if name not in strangers]
+        numbers = channels if len(channels) == model.n_features_in_ else numbers
     if len(numbers) != model.n_features_in_:
         unnamed = "the model" if table.has_header else "the file"
         raise InputError(
@@ -214,6 +193,8 @@ def matching_inputs(table: Table, model: Pipeline) -> list[str]:
         )
     if table.has_header or wanted:
         console.note(f"{table.source}: matched {abridged(numbers)} to the inputs by position")
+    if wanted and all(map(_is_position, wanted)):  # --inputs may have changed the file's order
+        return [numbers[at] for at in np.argsort(np.argsort([int(name[1:]) for name in wanted]))]
     return numbers
 
 
@@ -227,12 +208,12 @@ def _too_wide(table: Table, model: Pipeline) -> bool:
 
 
 def _holds_numbers(table: Table, name: str) -> bool:
+    if kinds.is_id(table, name):
+        return False
     column = table.frame[name]
-    if column.dtype.kind != "O":
-        return not cells.names_an_id(name)
-    return name in table.damaged or (
-        not cells.names_an_id(name) and all(map(cells.looks_like_number, column.dropna()))
-    )
+    if column.dtype.kind != "O" or name in table.damaged:
+        return True
+    return all(map(cells.looks_like_number, column.dropna()))
 
 
 def inputs_read(steps: Sequence[Step], width: int, names: tuple[str, ...] | None) -> np.ndarray:
@@ -312,4 +293,6 @@ def labelled(
     if absent.any():
         note_dropped(table, absent, f"with no {abridged(names)}")
     y = as_classes(y[~absent], model.classes_) if classifies else y[~absent]
+    if not classifies:
+        gap_codes.refuse(other, names, np.fmin.reduce(y))
     return take_rows(table.numbers(asked.names), np.flatnonzero(~absent)), y

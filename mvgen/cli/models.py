@@ -14,7 +14,7 @@ from mvgen.model.step import Step
 
 
 def open_model(source: str, steps: str | None = None, intercept: bool = True) -> Pipeline:
-    if matlab := re.fullmatch(r"(.*\.mat)(?::(\w+))?", source, re.IGNORECASE):
+    if matlab := re.fullmatch(r"(.*\.mat)(?::([\w.]+))?", source, re.IGNORECASE):
         return _from_matlab(Path(matlab[1]), matlab[2], steps, intercept)
     if steps or not intercept:
         raise InputError(f"--steps and --no-intercept are for .mat files; {source} has its chain")
@@ -30,7 +30,8 @@ def _from_matlab(path: Path, part: str | None, steps: str | None, intercept: boo
     from mvgen.io.steps import parse_steps
 
     variables = mat_variables(path)
-    arrays = {name.rpartition(".")[2].lower(): array for name, array in variables.items()}
+    struct, _, part = (part or "").rpartition(".")
+    arrays = _by_field(path, variables, struct)
     kinds = [
         kind for kind in ("coeff", "beta") if kind in arrays and (part or kind).lower() == kind
     ]
@@ -50,6 +51,21 @@ def _from_matlab(path: Path, part: str | None, steps: str | None, intercept: boo
     return model
 
 
+def _by_field(path: Path, variables: dict[str, np.ndarray], struct: str) -> dict[str, np.ndarray]:
+    """The arrays under their last names, in lower case; only those of `struct`, if it is given."""
+    names: dict[str, str] = {}
+    for name in variables:
+        owner, _, field = name.lower().rpartition(".")
+        if struct.lower() in ("", owner):
+            if field in names and field in ("beta", "coeff", "mu", "latent"):
+                raise InputError(
+                    f"{path} has both {names[field]} and {name}. Save only one, or pick a "
+                    f"struct's, as in {path}:STRUCT.beta or {path}:STRUCT.coeff"
+                )
+            names[field] = name
+    return {field: variables[name] for field, name in names.items()}
+
+
 def _projection(path: Path, arrays: dict[str, np.ndarray]) -> Step:
     if "mu" not in arrays:
         raise InputError(f"{path} has coeff but no mu. Save zeros if the data were not centred")
@@ -64,9 +80,12 @@ def _projection(path: Path, arrays: dict[str, np.ndarray]) -> Step:
 
 
 def _regression(arrays: dict[str, np.ndarray], intercept: bool) -> Step:
-    beta = arrays["beta"]
-    if intercept:
-        console.note(
-            "beta's first row is taken as the intercept; if it is not, give --no-intercept"
-        )
-    return mvgen.Linear.from_arrays(beta.ravel() if 1 in beta.shape else beta, intercept=intercept)
+    beta = arrays["beta"].ravel() if 1 in arrays["beta"].shape else arrays["beta"]
+    if "xl" in arrays and len(arrays["xl"]) == len(beta):  # XL has a row for each input
+        intercept = False
+    elif "xl" in arrays and len(arrays["xl"]) == len(beta) - 1 and not intercept:
+        raise InputError("beta has a row more than XL, so it has intercepts: omit --no-intercept")
+    console.fact(
+        "beta", f"{len(beta):,} rows, {'the first' if intercept else 'none'} of intercepts"
+    )
+    return mvgen.Linear.from_arrays(beta, intercept=intercept)

@@ -1,6 +1,7 @@
 """`mvgen predict`."""
 
 import codecs
+import hashlib
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -14,8 +15,8 @@ from mvgen.cli import console, data
 from mvgen.cli.models import open_model
 from mvgen.cli.options import Reading
 from mvgen.errors import InputError
-from mvgen.files import write_atomically
-from mvgen.io import cells
+from mvgen.files import require_writable, write_atomically
+from mvgen.io import cells, kinds
 from mvgen.io.export import to_csv
 from mvgen.io.mapped import row_runs
 from mvgen.io.table import counted
@@ -34,7 +35,7 @@ def predict(
     if out:
         _require_replaceable(out, source)
     model = open_model(model_file)
-    asked = data.query(source, model, reading)
+    asked = data.query(source, model, reading, every_row=True)
     table, rows = asked.table, np.asarray(asked.inputs)
     kept = data.names_of(table).select(keep) if keep else _ids(asked, model)
     summary = _Summary()
@@ -74,7 +75,28 @@ def _write(out: Path, texts: Iterator[str]) -> None:
             draft.write(text.encode())
         draft.flush()
         contents: Any = np.memmap(draft, np.uint8, "r", offset=is_ascii * len(codecs.BOM_UTF8))
-        write_atomically({out: contents})
+        digest = hashlib.sha256(contents).hexdigest().encode()
+        _require_unchanged(out, digest)
+        write_atomically({out: contents, _receipt(out): digest})
+
+
+def _receipt(out: Path) -> Path:
+    """Holds the output's checksum, which a table has no room for."""
+    out = out.resolve()
+    return out.with_name(f".{out.name}.mvgen-sha256")
+
+
+def _require_unchanged(out: Path, new_digest: bytes) -> None:
+    if not (out.exists() and out.stat().st_size):
+        return
+    with out.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest().encode()
+    receipt = _receipt(out)
+    if found != new_digest and not (receipt.is_file() and receipt.read_bytes() == found):
+        changed = "has been changed" if receipt.exists() else "may have been changed"
+        raise InputError(
+            f"{out} {changed} since predict wrote it: choose another name, or delete it first"
+        )
 
 
 def _require_replaceable(out: Path, source: str) -> None:
@@ -85,7 +107,8 @@ def _require_replaceable(out: Path, source: str) -> None:
     if out.is_file() and not (Path(source).exists() and out.samefile(source)):
         with out.open("rb") as file:
             start = file.read(2**22)
-        if not start or f",{STATUS}\n".encode() in start:
+        if not start or STATUS.encode() in start:
+            require_writable(out)
             return
     raise InputError(f"{out} exists and is not an earlier output of predict: choose another name")
 
@@ -97,7 +120,7 @@ def _ids(asked: data.Query, model: Pipeline) -> list[str]:
     head = table.take(np.arange(min(200, len(table.rows))))
 
     def identifies(name: str) -> bool:
-        if cells.names_an_id(name):
+        if cells.names_an_id(name) or kinds.is_index(table, name):
             return True
         start = [cell for cell in head.labels(name) if cell]
         has_words = not all(c in cells.NUMBER_GAPS or cells.looks_like_number(c) for c in start)

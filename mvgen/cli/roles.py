@@ -1,23 +1,18 @@
-"""Which columns are inputs and which are responses, and doubts about either."""
+"""Which columns are inputs and which are responses. Where that is in doubt, the command asks."""
 
-import re
-import unicodedata
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from mvgen.cli import console
 from mvgen.cli.data import names_of
 from mvgen.cli.options import Columns
 from mvgen.errors import InputError
-from mvgen.io import cells
-from mvgen.io.columns import abridged, runs
-from mvgen.io.table import Table, number_text
-
-_GAP_CODES = (-99, -200, -999, -999.25, -9999, -99999, -32768)
-_SPECTRUM = 20  # this many numbered columns in a row are taken for one
+from mvgen.io import cells, kinds
+from mvgen.io.columns import abridged
+from mvgen.io.table import Table
 
 
 def responses(
@@ -25,12 +20,39 @@ def responses(
 ) -> list[str]:
     """Those named; else all that a table of responses holds, besides its IDs and `others`."""
     if columns.response:
-        return names_of(table).select(columns.response)
+        names = names_of(table).select(columns.response)
+    else:
+        names = _unnamed_responses(table, others, text)
+    if text and len(names) == 1 and not columns.exact_labels:
+        _require_one_spelling(table.labels(names[0]))
+    return names
+
+
+def _unnamed_responses(table: Table, others: Sequence[str | None], text: bool) -> list[str]:
     known = names_of(table)
     taken = {known.get(name) for name in others if name}
-    names = [n for i, n in enumerate(table.names) if i not in taken and not cells.names_an_id(n)]
-    words = set(table.text_names) - set(table.damaged)
-    return names if text else [name for name in names if name not in words]
+    words = set() if text else set(table.text_names) - set(table.damaged)
+    names = [
+        name
+        for position, name in enumerate(table.names)
+        if not (position in taken or name in words or kinds.is_index(table, name))
+        and not kinds.names_a_time(name)
+    ]
+    if len(names) == 1:
+        return names
+    values = kinds.first_values(table, names)
+    ids = [name for name in names if kinds.is_id(table, name)]
+    names = [n for n in names if n not in ids or (n in values and not kinds.counts_rows(values[n]))]
+    for name in values.keys() & names:
+        # A cetane number may be whole too, but hardly without a repeat.
+        if kinds.are_distinct_integers(values[name]) and (
+            name in ids or kinds.counts_rows(values[name])
+        ):
+            raise InputError(
+                f"{table.source}: {name!r} could be an ID or a response. "
+                f"Give --response with some of {abridged(names)}"
+            )
+    return names
 
 
 def inputs(table: Table, columns: Columns, other_roles: dict[str | None, str]) -> list[str]:
@@ -62,8 +84,10 @@ def inputs(table: Table, columns: Columns, other_roles: dict[str | None, str]) -
     if by_reason:
         console.fact("Not used", "; ".join(abridged(v) + why for why, v in by_reason.items()))
     if not columns.inputs:
-        _doubt_strangers(chosen)
-        _doubt_counter(table, chosen[0])
+        if "a response" not in other_roles.values() and table.names[0] not in dropped:
+            _require_samples_in_rows(table)
+        _require_no_strangers(chosen)
+        _require_no_counter(table, chosen)
     return chosen
 
 
@@ -73,74 +97,64 @@ def _reasons_to_skip(table: Table, names: list[str]) -> dict[str, str]:
     for name in names:
         if name in empty:
             reasons[name] = " (empty)"
-        elif _is_id(table, name, name in text):
+        elif kinds.is_id(table, name):
             reasons[name] = " (ID)"
         elif name in text and name not in table.damaged:
             reasons[name] = " (text)"
-    return reasons
+        elif kinds.names_a_time(name):
+            reasons[name] = " (time)"
+    strangers = kinds.beside_spectrum([name for name in names if name not in reasons])
+    return reasons | dict.fromkeys(strangers, " (beside a spectrum; --inputs can add them)")
 
 
-def _is_id(table: Table, name: str, is_text: bool) -> bool:
-    if cells.names_an_id(name):
-        if is_text:
-            return True
-        values = pd.Series(table.numbers([name])[:, 0]).dropna()
-        # Sensors are called NO and brix_index too, but theirs are not distinct whole numbers.
-        return bool((values % 1 == 0).all() and 2 * values.nunique() > len(values))
-    if name != table.names[0] or is_text or len(table.rows) < (2 if table.has_header else 10):
-        return False
-    values = table.numbers([name])[:, 0]
-    return name == "x1" and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+def _require_no_strangers(chosen: list[str]) -> None:
+    """Numbered columns under any other name may be a spectrum, or may be a plant's sensors."""
+    groups = kinds.families(chosen)
+    longest = max(map(len, groups))
+    few = [group for group in groups if len(group) < min(max(5, longest // 10), kinds.LONG_RUN)]
+    strangers = [name for group in few if not kinds.is_spectrum(group) for name in group]
+    if longest >= kinds.LONG_RUN and 0 < len(strangers) < longest // 4:
+        raise _ask("not one of the numbered columns, so perhaps no input", strangers, chosen)
 
 
-def _doubt_strangers(chosen: list[str]) -> None:
-    groups = runs(chosen)
-    spectrum = max(groups, key=len)
-    strangers = [name for group in groups if len(group) < 5 for name in group]
-    if len(spectrum) >= _SPECTRUM and 0 < len(strangers) < len(spectrum) // 4:
-        console.warn(
-            f"the inputs include {abridged(strangers)}. If the device has only the channels, "
-            f"give --inputs {spectrum[0]}..{spectrum[-1]}"
+def _require_no_counter(table: Table, chosen: list[str]) -> None:
+    suspects = kinds.lone(chosen) if table.has_header else chosen[:1]
+    values = kinds.first_values(table, suspects)
+    if counters := [name for name in values if kinds.counts_rows(values[name])]:
+        raise _ask("the values run like a counter or a time", counters, chosen)
+
+
+def _ask(doubt: str, doubtful: list[str], chosen: list[str]) -> InputError:
+    drop, keep = (shlex.quote(abridged(names, limit=None)) for names in (doubtful, chosen))
+    return InputError(
+        f"{abridged(doubtful)}: {doubt}. To leave that out, give --drop {drop}; "
+        f"to use it, give --inputs {keep}"
+    )
+
+
+def _require_samples_in_rows(table: Table) -> None:
+    if not table.transposed and kinds.runs_down_the_rows(table):
+        raise InputError(
+            f"the first column of {table.source} runs like wavelengths. If each other column is a "
+            "spectrum, give --transpose; if each row is a sample, give --inputs"
         )
-
-
-def _doubt_counter(table: Table, name: str) -> None:
-    if name in table.damaged or len(table.rows) < 10:
-        return
-    steps = np.diff(table.numbers([name])[:, 0].clip(-1e300, 1e300))
-    if steps[0] and np.allclose(steps, steps[0], rtol=0.2, atol=0):
-        console.warn(
-            f"the input {name!r} changes evenly from row to row. If it is a counter or a time, "
-            "--drop it; if it holds wavelengths, give --transpose"
-        )
-
-
-def doubt_gap_codes(table: Table, names: Sequence[str], lowest: np.ndarray) -> None:
-    for column in np.flatnonzero(np.isin(lowest, _GAP_CODES)).tolist():
-        values = table.numbers([names[column]])[:, 0]
-        is_code = values == lowest[column]
-        if not (values[~is_code] < lowest[column] / 2).any():
-            code = number_text(float(lowest[column]))
-            console.warn(
-                f"{names[column]!r} is {code} in {is_code.sum():,} of its rows, far from the rest. "
-                f"If that marks a gap, give --missing {code}"
-            )
-            return
 
 
 def check_labels(name: str, labels: np.ndarray) -> None:
-    counts, spellings = Counter(labels.tolist()), dict[str, str]()
+    counts = Counter(labels.tolist())
     numeric = all(map(cells.looks_like_number, counts)) and not cells.are_whole(list(counts))
     if numeric and len(counts) > max(10, len(labels) // 4):
         raise InputError(
             f"{name!r} holds measured values, but a classifier needs class labels. "
             "To predict values, end the chain with pls or linear"
         )
-    for label, count in counts.most_common():
-        plain = re.sub(r"\.0*$|[\s_]+", "", unicodedata.normalize("NFKC", label).casefold())
-        usual = spellings.setdefault(plain, label)
-        if usual != label:
-            console.warn(
-                f"{label!r} (in {count:,} of the rows) and {usual!r} are two classes, "
-                "though they differ only in spelling"
+
+
+def _require_one_spelling(labels: np.ndarray) -> None:
+    spellings: dict[str, str] = {}
+    for label, count in Counter(labels[labels != ""].tolist()).most_common():
+        if (usual := spellings.setdefault(cells.plain_label(label), label)) != label:
+            raise InputError(
+                f"{label!r} (in {count:,} of the rows) and {usual!r} differ only in spelling. "
+                "If they are one class, correct the file; if they are two, give --exact-labels"
             )

@@ -161,11 +161,22 @@ def _dataset(source: str, dataset: np.ndarray, options: ReadOptions) -> Table:
     if header is None and axis is not None and axis.size == data.shape[across]:
         header = [number_text(float(value)) for value in axis.flat]
     table = _table(source, data, options, header)
+
+    def included(mode: int) -> np.ndarray:
+        places, entry = np.arange(data.shape[mode]), first_set("include", mode)
+        kept = places if entry is None else places[np.isin(places + 1, entry)]
+        if not len(kept):
+            raise InputError(f"{source} excludes all its data")
+        if excluded := len(places) - len(kept):
+            noun = "row" if mode == down else "column"
+            table.notes.append(f"left out {counted(excluded, noun)} that the DataSet excludes")
+        return kept
+
+    frame = table.frame.iloc[:, included(across)]
     if (samples := labels(down)) and "sample" not in table.names:
-        first = pd.DataFrame({"sample": samples})
-        table = replace(table, frame=pd.concat([first, table.frame], axis=1))
-    for mode, noun in ((down, "row"), (across, "column")):
-        included = first_set("include", mode)
-        if included is not None and (excluded := data.shape[mode] - included.size):
-            table.notes.append(f"read {counted(excluded, noun)} that the DataSet marks as excluded")
-    return table
+        frame = pd.concat([pd.DataFrame({"sample": samples}), frame], axis=1)
+    table = replace(table, frame=frame)
+    if options.every_row:
+        return table
+    rows = included(down)
+    return replace(table.take(rows), excluded=tuple(np.setdiff1d(range(len(frame)), rows).tolist()))

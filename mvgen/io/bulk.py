@@ -18,7 +18,7 @@ import pandas as pd
 from mvgen.algorithms.threads import map_threads, thread_count
 from mvgen.io import cells, grid
 from mvgen.io.layout import Layout, Row, find_layout
-from mvgen.io.table import ReadOptions, Table, column_names
+from mvgen.io.table import ReadOptions, Table, column_names, index_names
 from mvgen.io.text import encoding_notes, encoding_of
 
 LEAST_PART = 2**19  # bytes that are worth a thread
@@ -79,6 +79,7 @@ class Plan:
     text: set[int]  # to be judged cell by cell
     whole: set[int]
     notes: list[str]
+    index_names: tuple[str, ...]
 
     @property
     def padding(self) -> bytes:
@@ -111,7 +112,18 @@ def survey(source: str, head: list[Row], separator: str, options: ReadOptions) -
     require(decimal != separator)
     text = _text_columns(names, columns, whole, decimal, options)
     notes = grid.skipped_above(rows, layout)
-    return Plan(separator, layout, body[0], names, decimal, sure, text, whole - text, notes)
+    return Plan(
+        separator,
+        layout,
+        body[0],
+        names,
+        decimal,
+        sure,
+        text,
+        whole - text,
+        notes,
+        index_names(header),
+    )
 
 
 def _text_columns(
@@ -165,6 +177,7 @@ def read(source: str, data: mmap, body: range, plan: Plan, options: ReadOptions)
         has_header=plan.layout.header is not None,
         decimal=plan.decimal,
         damaged=tuple(damaged),
+        index_names=plan.index_names,
         notes=encoding_notes((part.encoding for part in parts if plan.text), options.encoding),
     )
 

@@ -56,6 +56,11 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.strip().strip("\0\ufeff\u200b"))
 
 
+def plain_label(label: str) -> str:
+    """What the spellings of one class share: "Class A", "class_a" and "CLASS A."."""
+    return re.sub(r"\.0*$|[\s_]+", "", unicodedata.normalize("NFKC", label).casefold())
+
+
 def to_number(cell: str, decimal: str) -> float | None:
     return float(cell.translate(_TO_PLAIN[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
 
@@ -83,6 +88,24 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
                 if votes[marks[0]] == 5:
                     break
     return votes.most_common(1)[0][0] if votes else None
+
+
+def doubtful_group(cells: Sequence[str], decimal: str) -> int | None:
+    """The position of a cell such as 25.125 among decimal commas, unless its column has thousands.
+
+    It has if a cell can mean nothing else, or if all are whole and grouped as thousands would be.
+    """
+    other = _OTHER_MARK[decimal]
+    if other not in "".join(cells):
+        return None
+    numbers = [(i, cell) for i, cell in enumerate(cells) if _NUMBER[decimal].fullmatch(cell)]
+    grouped = [(i, cell) for i, cell in numbers if other in cell]
+    if not grouped or not all(_NUMBER[other].fullmatch(cell) for _, cell in grouped):
+        return None
+    plain = [cell.lstrip("+-\N{MINUS SIGN}") for _, cell in numbers if other not in cell]
+    are_counts = all(cell.isdigit() and len(cell) <= 3 for cell in plain)
+    reach_thousands = len(plain) < len(grouped) or 3 in map(len, plain)
+    return None if are_counts and reach_thousands else grouped[0][0]
 
 
 def are_whole(cells: Sequence[str]) -> bool:

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from mvgen.errors import InputError
@@ -85,17 +86,14 @@ def choose_part(path: Path, part: str | None, names: Sequence[str], noun: str) -
     return names[0]
 
 
+def family(name: str) -> str:
+    """What ch1 and ch100 share."""
+    return re.sub(r"\d+(?:[.,]\d+)?", "0", name)
+
+
 def runs(names: Sequence[str]) -> list[list[str]]:
     """Neighbours that differ only in a number, such as ch1 to ch100, grouped."""
-    groups: list[list[str]] = []
-    previous = None
-    for name in names:
-        family = re.sub(r"\d+(?:[.,]\d+)?", "0", name)
-        if family != previous:
-            groups.append([])
-        groups[-1].append(name)
-        previous = family
-    return groups
+    return [list(run) for _, run in groupby(names, family)]
 
 
 def abridged(names: Sequence[str], limit: int | None = 12) -> str:

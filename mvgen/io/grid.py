@@ -10,7 +10,7 @@ import pandas as pd
 from mvgen.errors import InputError
 from mvgen.io import cells
 from mvgen.io.layout import Layout, Row, filled, find_layout, footer_length, usual_width
-from mvgen.io.table import ReadOptions, Table, column_names, counted
+from mvgen.io.table import ReadOptions, Table, column_names, counted, index_names
 
 Column: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
@@ -47,6 +47,7 @@ def table_from_rows(source: str, rows: list[Row], options: ReadOptions, separato
         decimal=decimal,
         damaged=tuple(name for name, (_, is_damaged) in typed.items() if is_damaged),
         notes=notes + skipped_between(numbers),
+        index_names=index_names([header[i] for i in kept]),
     )
 
 
@@ -156,12 +157,15 @@ def typed_column(
         return _text(column), False
     values, unread = cells.to_numbers(column, decimal)
     if unread and not options.decimal and cells.decimal_mark(column) not in (None, decimal):
-        values, unread = cells.to_numbers(column, "," if decimal == "." else ".")
+        decimal = "," if decimal == "." else "."
+        values, unread = cells.to_numbers(column, decimal)
     written = "".join(column).lower() if cells.names_an_id(name) else decimal
     if decimal not in written and (unread or "e" in written):  # IDs such as 12b, or the well 1E5
         return _text(column), False
     if unread:
         return _text(column), cells.are_damaged_numbers(column, values, unread)
+    if not options.decimal and cells.doubtful_group(column, decimal) is not None:
+        return _text(column), True
     if np.isfinite(values).all() and cells.are_whole(column):
         exact = np.abs(values).max() < 2**53 or not "".join(column).isdigit()
         values = (values if exact else np.array(column)).astype(np.int64)

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mvgen.algorithms.frames import are_numbered
 from mvgen.errors import InputError
 from mvgen.io import cells
+from mvgen.io.table import index_names
 
 HEAD_ROWS = 1000  # the table must start within these
 _HEAD_CELLS = 800  # enough numbers to tell what each column holds
@@ -170,12 +172,22 @@ class _Head:
         is_axis = self._is_axis(row, self.rows[dense + 1 :])
         if named:
             return self._split_below_names(named, dense, is_axis)
+        if (top := self._numbered_header(dense)) is not None:
+            return self.rows[top], top + 1
         if is_axis is None or (not is_axis and self._tally(row)[1]):
             raise InputError(
                 f"{source}: row {row.number} could be names or data. Give --header-row "
                 f"{row.number} if it names the columns, or --header-row 0 if no row does"
             )
         return (row, dense + 1) if is_axis else (None, self.first_data())
+
+    def _numbered_header(self, dense: int) -> int | None:
+        """Where pandas wrote ",0" or ",0,1" for a table that had no names."""
+        for position in range(max(dense - 1, 0), dense + 1):
+            names, below = self._after_index(self.rows[position]), self.rows[position + 1 :]
+            if names and are_numbered(tuple(names)) and below and all(r.cells[0] for r in below):
+                return position
+        return None
 
     def _split_below_names(
         self, named: list[int], dense: int, is_axis: bool | None
@@ -187,6 +199,8 @@ class _Head:
             # Here a bad first cell looks like a second header, so only a unit is passed over.
             stack = [i for i in stack if filled(self.rows[i]) >= filled(self.rows[stack[-1]])]
             stack = stack[:1] if self.width > 1 else stack[-2:]
+        if len(self.numeric) == 2:  # and here so does a row with one number and one bad cell
+            stack = [i for i in stack if not self._tally(self.rows[i])[0]] or stack
         position = max(reversed(stack), key=lambda i: self._name_count(self.rows[i]))
         if self.width == 1 and not self.is_units(self.rows[stack[-1]]):
             position = stack[-1]
@@ -205,9 +219,17 @@ class _Head:
         numbers, words = self._tally(row)
         spans = len(row.cells) >= self.width - 1 and (filled(row) > 1 or self.width == 1)
         lone_name = len(row.cells) == self.width == 2 and not row.cells[0]
+        if words and not numbers and self._after_index(row):
+            return True
         return (
             (spans or lone_name) and words >= numbers and 2 * (words + numbers) > len(self.numeric)
         )
+
+    def _after_index(self, row: Row) -> list[str]:
+        """The cells of a row that is blank only at its start, as a header is above an index."""
+        start = len(index_names(row.cells))
+        rest = row.cells[start : max(self.numeric) + 1]
+        return rest if start and len(row.cells) == self.width and all(rest) else []
 
     def _name_count(self, row: Row) -> int:
         names = set(row.cells) - {""}

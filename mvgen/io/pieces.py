@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -72,6 +72,7 @@ class _Reader:
             rows=rows,
             has_header=self.plan.layout.header is not None,
             decimal=plan.decimal,
+            index_names=plan.index_names,
             damaged=tuple(plan.names[i] for i, (_, is_damaged) in typed.items() if is_damaged),
             notes=list(
                 dict.fromkeys(guessed + plan.notes + self.below + grid.skipped_between(rows))
@@ -111,6 +112,9 @@ class _Reader:
         reading = plan.with_text(unsure)
         frame, lines, n_lines = bulk.parse(piece, reading, self.options)
         frame.index = pd.Index(lines + 1)
+        ids = {i for i in reading.whole if cells.names_an_id(plan.names[i])}
+        if odd := {i for i in ids if frame[i].dtype.kind == "f"}:  # such as the well 1E5
+            self._replan_as_text(odd)
         if b'"' in piece.data:
             for i in reading.text:
                 bulk.require_closed_quotes(frame[i].dropna().unique().tolist())
@@ -160,8 +164,7 @@ class _Reader:
             values, unread = cells.to_numbers(column, self.plan.decimal)
             frame[i] = values
             faults += [(frame.index[row], i, column[row]) for row in unread[:1]]
-            whole = i in self.plan.whole
-            if unread or (whole and (cells.are_codes(column) or (abs(values) >= 2**53).any())):
+            if unread or self._loses_something(i, column, values):
                 late.add(i)
         if faults and len(self.plan.text | late) > self.most_text:
             row, i, cell = min(faults)
@@ -170,8 +173,20 @@ class _Reader:
                 f"{place}: {cell[:60]!r} is not a number. If it marks a gap, give it as --missing"
             )
         if late:
-            self.plan = replace(self.plan, text=self.plan.text | late, whole=self.plan.whole - late)
-            raise _Replan
+            self._replan_as_text(late)
+
+    def _loses_something(self, i: int, column: list[str], values: np.ndarray) -> bool:
+        plan = self.plan
+        if not self.options.decimal and cells.doubtful_group(column, plan.decimal) is not None:
+            return True
+        if i not in plan.whole:
+            return False
+        odd_id = cells.names_an_id(plan.names[i]) and not cells.are_whole(column)
+        return bool(odd_id or cells.are_codes(column) or (abs(values) >= 2**53).any())
+
+    def _replan_as_text(self, columns: set[int]) -> NoReturn:
+        self.plan = self.plan.with_text(columns)
+        raise _Replan
 
 
 def _pieces(file: BinaryIO, size: int) -> Iterator[tuple[bytes, bool]]:

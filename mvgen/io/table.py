@@ -11,6 +11,8 @@ import pandas as pd
 from mvgen.errors import InputError
 from mvgen.io import cells
 
+MOST_LEVELS = 3  # of an unnamed index
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -23,6 +25,7 @@ class ReadOptions:
     encoding: str | None = None
     is_text: Callable[[str], bool] = lambda name: False
     on_disk: bool = False  # the numbers of a large text or .npy file are not held in memory
+    every_row: bool = False  # even those that a DataSet excludes
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -51,6 +54,13 @@ class Table:
     decimal: str = "."
     damaged: tuple[str, ...] = ()  # columns of numbers with unreadable cells, held as text
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed
+    index_names: tuple[str, ...] = ()  # the first columns, if the header leaves them unnamed
+    excluded: tuple[int, ...] = ()  # the places, from 0, of rows that a DataSet leaves out
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    @property
+    def n_stored(self) -> int:
+        return len(self.rows) + len(self.excluded)
 
     @cached_property
     def names(self) -> list[str]:
@@ -90,7 +100,13 @@ class Table:
 
     def _parse(self, name: str) -> np.ndarray:
         column = self.labels(name).tolist()
-        values, unread = cells.to_numbers(column, cells.decimal_mark(column) or self.decimal)
+        decimal = self.options.decimal or cells.decimal_mark(column) or self.decimal
+        values, unread = cells.to_numbers(column, decimal)
+        if not self.options.decimal and (at := cells.doubtful_group(column, decimal)) is not None:
+            raise InputError(
+                f"{self.place(at, name)}: {column[at]!r} could hold a decimal mark or a thousands "
+                f"separator. Correct the cell, or give --decimal {decimal} if it is thousands"
+            )
         if unread:
             others = f" (nor are {len(unread) - 1} more in that column)" if unread[1:] else ""
             if not unread[1:] and unread[0] < 30 and column[unread[0]].isalpha():
@@ -118,6 +134,12 @@ def column_names(source: str, header: Sequence[str]) -> list[str]:
                 "Rename one, or give --header-row if the names are in another row"
             )
     return names
+
+
+def index_names(header: Sequence[str]) -> tuple[str, ...]:
+    """pandas and R write the labels of the rows first, under no name."""
+    blanks = next((position for position, cell in enumerate(header) if cell), 0)
+    return tuple(f"x{position + 1}" for position in range(blanks)) if blanks <= MOST_LEVELS else ()
 
 
 def counted(count: int, noun: str) -> str:

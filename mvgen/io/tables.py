@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -56,12 +57,18 @@ def read_table(
             table.numbers(table.damaged)
         except InputError as error:
             raise InputError(f"{error}; if the column holds labels, name it in text=") from None
+    if table.excluded:  # so that rows keep their labels, and their partners in another table
+        table.frame.index = pd.Index(table.rows - 1)
     table.frame.attrs["notes"] = table.notes
     return table.frame
 
 
 def open_table(source: StrPath, options: ReadOptions) -> Table:
     """Like `read_table`, but a bad cell is an error only once its column is used."""
+    return replace(_read(source, options), options=options)
+
+
+def _read(source: StrPath, options: ReadOptions) -> Table:
     path, part = split_part(source)
     suffix = path.suffix.lower()
     # Each format's library is imported only when it is needed.

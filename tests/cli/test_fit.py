@@ -64,14 +64,14 @@ def test_ids_and_other_responses_are_not_used_unnoticed(run):
     table.insert(0, "SampleID", np.arange(215) * 7 + 3)
     table.assign(site="north", spare=np.nan).to_csv("ids.csv")
     out, err = run("fit ids.csv --response fat --steps 'pls(3)'")
-    assert "Inputs    water, protein, ch1..ch100 (102)" in out
-    assert "x1, SampleID (ID); site (text); spare (empty)" in out
-    assert "warning: the inputs include water, protein" in err
+    assert "Inputs    ch1..ch100 (100)" in out and "warning" not in err
+    assert "x1, SampleID (ID); water, protein (beside a spectrum" in out
+    assert "site (text); spare (empty)" in out
 
 
 def test_spectra_down_the_rows_are_pointed_out(run):
     dataset("tecator").iloc[:9, 3:].set_axis(range(850, 1050, 2), axis=1).T.to_csv("down.csv")
-    assert "give --transpose" in run("fit down.csv --steps 'pca(2)'").err
+    assert "give --transpose" in run("fit down.csv --steps 'pca(2)'", status=2).err
     assert "850..1048 (100)" in run("fit down.csv --steps 'pca(2)' --transpose").out
 
 
@@ -103,7 +103,9 @@ def test_labels(run):
 
 def test_a_label_in_two_spellings_is_pointed_out(run):
     Path("two.csv").write_text(Path("iris.csv").read_text().replace("setosa", "Setosa.", 1))
-    assert "'Setosa.' (in 1 of the rows)" in run("fit two.csv --response species --steps tree").err
+    line = "fit two.csv --response species --steps tree"
+    assert "'Setosa.' (in 1 of the rows)" in run(line, status=2).err
+    assert "Setosa. (1), setosa (49)" in run(f"{line} --exact-labels").out
 
 
 def test_a_second_table_is_paired_by_its_ids(run):
@@ -155,7 +157,8 @@ def test_monitoring_options(run):
 
 def test_a_gap_code_is_pointed_out(run):
     line = f"fit {outside_file('files/AirQualityUCI.csv')} --drop 'NMHC(GT)' --steps 'pca(2)'"
-    assert "give --missing -200" in run(line).err
+    assert "give --missing -200" in run(line, status=2).err
+    assert "on 9,357 rows" in run(f"{line} --missing NaN").out
     assert "dropped 2,416 of 9,357 rows with gaps" in run(f"{line} --missing -200").err
 
 

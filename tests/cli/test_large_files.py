@@ -69,6 +69,9 @@ FILES = {
     "gaps": lambda: with_cells((500, "ch3", "NA"), (900, "grade", ""), (901, "ch4", "-200")),
     "late word": lambda: with_cells((1100, "ch3", "error")),
     "late code": lambda: with_cells((1100, "lot", "007")),
+    "late well": lambda: with_cells((1100, "lot", "1E5")).replace("lot", "well_id"),
+    "last well": lambda: with_cells((1199, "lot", "1E5")).replace("lot", "well_id"),
+    "late comma": lambda: with_cells((1100, "ch3", "25,125")),
     "late barcode": lambda: with_cells((1100, "lot", 2**53 + 1)),
     "lines in a cell": lambda: with_cells(*((row, "sample", "a\nb") for row in range(300, 900))),
     "late commas": lambda: whole_at_first(decimal=","),
@@ -141,7 +144,7 @@ def test_csv(run, monkeypatch, options):
 def test_npy(run, monkeypatch, dtype, options):
     frame = measurements()
     X = (100 * frame.filter(like="ch").to_numpy()).astype(dtype)
-    X[700, 3] = -200
+    X[700, 3] = -200 if "missing" in options else -201
     np.save("X.npy", np.ascontiguousarray(X.T) if "transpose" in options else X)
     np.save("y.npy", frame["fat"])
     line = f"fit X.npy {options} --responses y.npy --steps 'msc, pls(3)' --out WAY.mvgen"
