@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import mvgen
-from mvgen.cli import console, data, roles
+from mvgen.cli import console, data, gap_codes, roles
 from mvgen.cli.options import Columns, Fitting, Measured, Reading
 from mvgen.errors import InputError
 from mvgen.io.columns import abridged
@@ -150,7 +150,7 @@ def _training_set(
     read = data.inputs_read(model.steps, len(inputs), tuple(inputs))
     names, in_order = [inputs[i] for i in read], np.array_equal(read, range(len(inputs)))
     gaps = data.find_gaps(table, names, X, slice(None) if in_order else read)
-    roles.doubt_gap_codes(table, names, gaps.lowest)
+    gap_codes.refuse(table, names, gaps.lowest)
     keep = np.ones(len(X), dtype=bool)
 
     def drop(rows: np.ndarray, reason: str) -> None:
@@ -182,7 +182,7 @@ def _training_set(
     X = X if keep.all() else take_rows(X, np.flatnonzero(keep))
     frame = pd.DataFrame(X, columns=inputs, copy=False)
     if y is not None and not classifies:
-        roles.doubt_gap_codes(other, responses, np.fmin.reduce(y[keep]))
+        gap_codes.refuse(other, responses, np.fmin.reduce(y[keep]))
     target = None if y is None else _target(y[keep], responses, classifies)
     return TrainingSet(frame, target, None if groups is None else groups[keep])
 

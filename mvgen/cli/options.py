@@ -47,6 +47,9 @@ class Columns:
     ] = None
     drop: Annotated[Texts, _column("NAMES", "Columns that are not inputs.")] = None
     response: Annotated[Texts, _column("NAMES", "What to predict. Repeatable.")] = None
+    exact_labels: Annotated[
+        bool, _column(None, "Labels such as AA and Aa are two classes.", "--exact-labels")
+    ] = False
 
 
 @dataclass(frozen=True)

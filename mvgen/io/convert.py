@@ -14,7 +14,7 @@ from mvgen.model.base import Model
 from mvgen.model.chain import map_blocks
 from mvgen.model.consistency import check_step
 from mvgen.model.file import step_class
-from mvgen.model.foreign import identity, stages
+from mvgen.model.foreign import identity, require_same_answers, stages
 from mvgen.model.inputs import Array, query_rows
 from mvgen.model.latent import Latent
 from mvgen.model.pipeline import Pipeline, as_pipeline
@@ -38,10 +38,11 @@ def convert(obj: Any, sample: Any = None) -> Pipeline:
         return as_pipeline(obj, sample)
     if identity(obj)[0] == "mvgen":
         return as_pipeline(_from_result(obj), sample)
-    model = _from_foreign(obj)
+    model, rows = _from_foreign(obj), None
     if sample is not None:
         rows, _ = query_rows(sample, model.n_features_in_, model.feature_names_in_, "sample")
         _learn_from_sample(model.steps, rows)
+    require_same_answers(model, rows)
     return as_pipeline(model, sample)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from mvgen.algorithms.checks import require_choice
 from mvgen.errors import InputError, NotFittedError
 from mvgen.files import StrPath
+from mvgen.model.alignment import aligned, aligned_options
 from mvgen.model.blocks import as_blocks
 from mvgen.model.chain import Chain, halves
 from mvgen.model.display import Table, model_html
@@ -112,7 +113,8 @@ class Model(Estimator):
             if means_refit and all(step.given for step in chain.steps):
                 raise InputError(f"{self.describe()} was fitted elsewhere, and cannot be refitted")
             self.record = Record()  # a step may be sent to other processes while it learns
-            self.record, output = fit_chain(chain, X, y, groups, output_wanted)
+            with aligned_options(chain.steps, X):
+                self.record, output = fit_chain(chain, *aligned(X, y, groups), output_wanted)
         except BaseException:
             self.__dict__ = before  # a failed fit leaves the earlier one whole
             raise

@@ -189,7 +189,7 @@ class Chain:
             passage.drop(_non_finite_rows(result))
             return _blank(result, passage.unanswered)
 
-        return map_blocks(run_block, X)
+        return map_blocks(run_block, X, len(last.classes_) if last.classifies else 0)
 
 
 class _Passage:
@@ -256,14 +256,14 @@ def halves(both: Any) -> list[Any]:
     return [both[..., :middle].copy(), both[..., middle:].copy()]
 
 
-def map_blocks(formula: Callable[[Array], Array], X: Array) -> Array:
+def map_blocks(formula: Callable[[Array], Array], X: Array, width: int = 0) -> Array:
     """A row-wise formula over X in float64, a block at a time so that each stays in cache."""
 
     def answer(rows: slice) -> Array:
         with np.errstate(all="ignore"):
             return formula(np.ascontiguousarray(X[rows], np.float64))
 
-    first, *others = row_blocks(*X.shape)
+    first, *others = row_blocks(len(X), max(X.shape[1], width))
     head = answer(first)
     if not others:
         return head

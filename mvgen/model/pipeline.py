@@ -14,7 +14,7 @@ from mvgen.model.base import Model
 from mvgen.model.chain import Chain, in_step, require_width
 from mvgen.model.estimator import require_between
 from mvgen.model.foreign import original_answers
-from mvgen.model.inputs import Array, column_names, listing, query_rows, training_rows
+from mvgen.model.inputs import Array, listing, query_rows, training_rows
 from mvgen.model.limits import MAX_STEPS
 from mvgen.model.profile import Record, Sample
 from mvgen.model.step import Projector, Step
@@ -176,7 +176,7 @@ def as_pipeline(model: Model, sample: Any = None) -> Pipeline:
         profile = Sample(Training(rows)).profile(model.chain)
         if record.profile is not None:
             profile = replace(profile, training_rmse=model.profile_.training_rmse)
-        names = record.feature_names or (column_names(sample) and training_rows(sample)[1])
+        names = record.feature_names or training_rows(sample, "sample")[1]
         record = replace(record, profile=profile, feature_names=names or None)
     steps = tuple(step._with(profile=None) for step in model.chain.steps)
     return Pipeline.of_fitted(steps, record, confidence=model.confidence, missing=model.missing)

@@ -62,6 +62,8 @@ class Sample:
         rows = np.ascontiguousarray(self.rows, np.float64)
         mean, low, high, _ = self.summary or summarise(rows)
         filled = np.where(np.isfinite(rows), rows, mean)
+        classes = chain.steps[-1].classes_  # each gets a column of outputs
+        filled = filled[:: 1 if classes is None else 1 + len(filled) * len(classes) // 2**22]
         outputs = _outputs(chain, filled)
         spreads = {name: deviations_of(output) for name, output in outputs.items()}
         rmse = None

@@ -7,6 +7,7 @@ import numpy as np
 
 from mvgen.algorithms.partitions import Fold
 from mvgen.errors import InputError
+from mvgen.model.alignment import aligned
 from mvgen.model.base import Model
 from mvgen.model.blocks import NEEDS_ALL_ROWS, as_blocks
 from mvgen.model.folds import group_numbers, group_partitions
@@ -33,6 +34,7 @@ def cross_validate(
     folds, to show a bar.
     """
     template = _template(model)
+    X, y, groups = aligned(X, y, groups)
     if (blocks := as_blocks(X)) is not None and blocks.whole is None:
         raise InputError(f"cross-validation {NEEDS_ALL_ROWS}")
     rows, names = training_rows(X)

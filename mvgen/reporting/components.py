@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mvgen.algorithms.frames import in_row_order, row_labels
 from mvgen.errors import InputError
 from mvgen.model.latent import Latent
 from mvgen.reporting import canvas
@@ -47,7 +48,7 @@ def scores(
     columns = _columns(components, step.n_components_, lengths=(2, 3))
     points = _scores(model, X)[:, columns]
     ax = canvas.axes(ax, len(columns))
-    _coloured_dots(ax, points, by)
+    _coloured_dots(ax, points, in_row_order(by, row_labels(X), "by"))
     _name_axes(ax, [_title(step, column) for column in columns])
     return ax
 
@@ -103,6 +104,7 @@ def biplot(
     columns = _columns(components, count, lengths=(2, 3))
     ax, vectors = canvas.axes(ax, len(columns)), vectors[:, columns]
     if points is not None:
+        by = in_row_order(by, row_labels(X), "by")
         reach = np.linalg.norm(vectors, axis=1).max()
         _coloured_dots(
             ax, points[:, columns] * reach / (np.nanmax(abs(points[:, columns])) or 1), by
