@@ -52,7 +52,7 @@ def _rounding_only(total: float) -> Array | None:
 
 
 def q_limit(shape: Array | None, confidence: float) -> float:
-    """Jackson and Mudholkar's if the cubes are known, else a chi-square of matching moments."""
+    """Jackson and Mudholkar's where it holds, else a chi-square that matches the known moments."""
     from scipy import special
 
     if shape is None:
@@ -60,9 +60,11 @@ def q_limit(shape: Array | None, confidence: float) -> float:
     mean, squares, cubes = map(float, shape)
     if squares < 1e-12:
         return mean * (1 + 1e-3)
-    # The exponent keeps its sign: it is negative when one residual variance towers over the rest.
-    exponent = 1 - 2 * cubes / (3 * squares**2) or 1e-12
+    # Their exponent h0 is not positive when one residual variance towers over the rest.
+    exponent = 1 - 2 * cubes / (3 * squares**2)
     rise = special.ndtri(confidence) * np.sqrt(2 * squares) + squares * (exponent - 1)
-    if exponent * rise > -1 and exponent > -1:
+    if exponent > 0 and exponent * rise > -1:
         return mean * float(np.exp(np.log1p(exponent * rise) / exponent))
-    return mean * squares * float(special.chdtri(1 / squares, 1 - confidence))
+    scale = cubes / squares if cubes > 0 else squares  # Pearson's three moments, or Box's two
+    dof = squares / scale**2
+    return mean * max(0.0, 1 + scale * (float(special.chdtri(dof, 1 - confidence)) - dof))
