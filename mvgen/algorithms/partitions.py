@@ -36,8 +36,14 @@ def holdout(size: float = 0.1) -> Holdout:
     return Holdout(size)
 
 
-def partitions(cv: Any, X: Array, Y: Array, mcreps: int, seed: int | None) -> list[list[Fold]]:
-    """The folds of each repeat; none for resubstitution."""
+def partitions(
+    cv: Any, X: Array, truth: Array, mcreps: int, seed: int | None, groups: Array | None = None
+) -> list[list[Fold]]:
+    """The folds of each repeat; none for resubstitution.
+
+    `truth` is a matrix of responses, or a vector of class numbers, by which random folds are then
+    stratified. `groups` numbers the rows that must stay together, from 0.
+    """
     require_whole("mcreps", mcreps, 1)
     if seed is not None:
         require_whole("seed", seed, 0)
@@ -45,43 +51,63 @@ def partitions(cv: Any, X: Array, Y: Array, mcreps: int, seed: int | None) -> li
     if isinstance(cv, Integral | Holdout):
         random = np.random.default_rng(seed)
         repeats = 1 if cv == n else mcreps  # leave-one-out is the same every time
-        return [_random_folds(cv, random.permutation(n)) for _ in range(repeats)]
+        return [_random_folds(cv, truth, groups, random) for _ in range(repeats)]
     if hasattr(cv, "split") and not isinstance(cv, str):
-        return _splitter_repeats(cv, X, Y, mcreps, seed)
-    if mcreps != 1:
+        folds = _splitter_repeats(cv, X, truth, groups, mcreps, seed)
+    elif mcreps != 1:
         raise InputError("mcreps must be 1 unless cv is a random partition")
-    if cv is None or (isinstance(cv, str) and cv == "resubstitution"):
+    elif cv is None or (isinstance(cv, str) and cv == "resubstitution"):
         return []
-    return [_given_folds(cv, n)]
+    else:
+        folds = [_given_folds(cv, n)]
+    if groups is not None:
+        require_apart(folds, groups, "group")
+    return folds
 
 
-def _random_folds(cv: Any, order: Array) -> list[Fold]:
-    n = len(order)
+def require_apart(repeats: list[list[Fold]], units: Array, noun: str) -> None:
+    for fold in (fold for folds in repeats for fold in folds):
+        if np.isin(units[fold.test], units[fold.training_rows(len(units))]).any():
+            raise InputError(f"cv puts the same {noun} on both sides of a split")
+
+
+def _random_folds(cv: Any, truth: Array, groups: Array | None, random: Any) -> list[Fold]:
+    """The rows, or else their groups, are shuffled and cut into parts."""
+    n, noun = (len(truth), "rows") if groups is None else (int(groups.max()) + 1, "groups")
+    if n < 2:
+        raise InputError(f"cross-validation needs at least 2 {noun}, but there is 1 to fit on")
+    order, stratified = random.permutation(n), truth.ndim == 1
+    if stratified:  # sorted by class, so that evenly spaced units have each class's share
+        classes = truth if groups is None else truth[np.unique(groups, return_index=True)[1]]
+        order = order[np.argsort(classes[order], kind="stable")]
     if isinstance(cv, Holdout):
         size = int(cv.size if cv.size >= 1 else cv.size * n + 1e-9)
-        if not 1 <= size <= n - 2:
-            raise InputError(f"cv: a holdout of {cv.size} leaves too few of {n} rows on one side")
-        return [Fold(np.sort(order[:size]))]
-    require_whole("cv", cv, 2, n)
-    if cv == n:
-        return [Fold(row) for row in np.arange(n)[:, None]]
-    return [Fold(np.sort(part)) for part in np.array_split(order, cv)]
+        if not 1 <= size < n:
+            raise InputError(f"cv: a holdout of {cv.size} leaves too few of {n} {noun} on a side")
+        parts = [order[np.arange(n) * size % n < size] if stratified else order[:size]]
+    else:
+        require_whole(f"cv, with {n} {noun},", cv, 2, n)
+        parts = [order[i::cv] for i in range(cv)] if stratified else np.array_split(order, cv)
+    if groups is None:
+        return [Fold(np.sort(part)) for part in parts]
+    return [Fold(np.flatnonzero(np.isin(groups, part))) for part in parts]
 
 
 def _splitter_repeats(
-    splitter: Any, X: Array, Y: Array, mcreps: int, seed: int | None
+    splitter: Any, X: Array, truth: Array, groups: Array | None, mcreps: int, seed: int | None
 ) -> list[list[Fold]]:
     """A splitter that shuffles gets its seeds from ours; its own, if any, is used first."""
     shuffles = hasattr(splitter, "random_state") and getattr(splitter, "shuffle", True)
     if mcreps > 1 and not shuffles:
         raise InputError("mcreps must be 1 unless cv is a random partition")
-    repeats = []
+    y = truth.ravel() if truth.size == len(truth) else truth
+    repeats, arguments = [], (X, y) if groups is None else (X, y, groups)
     for repeat, state in enumerate(np.random.default_rng(seed).integers(2**31, size=mcreps)):
         own = deepcopy(splitter)
         if shuffles and (repeat or own.random_state is None):
             own.random_state = int(state)
         try:
-            repeats.append(_given_folds(own.split(X, Y[:, 0] if Y.shape[1] == 1 else Y), len(X)))
+            repeats.append(_given_folds(own.split(*arguments), len(X)))
         except ValueError as error:
             raise InputError(f"cv could not split the rows: {error}") from None
     return repeats

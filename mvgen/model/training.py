@@ -13,7 +13,6 @@ from mvgen.algorithms.checks import EPS, require_finite
 from mvgen.algorithms.partitions import Fold, partitions
 from mvgen.algorithms.threads import map_threads
 from mvgen.errors import InputError
-from mvgen.model.folds import group_partitions
 from mvgen.model.inputs import Array, Labels, Names, Responses, row_blocks
 
 NOISE = 1e-10
@@ -95,9 +94,8 @@ class Training(TrainingRows):
 
     def partitions(self, cv: Any, mcreps: int, seed: int | None) -> list[list[Fold]]:
         """The folds of each repeat of a step's own cross-validation."""
-        if self.groups is None:
-            return partitions(cv, self.X, self.Y, mcreps, seed)
-        return group_partitions(cv, self.X, self.Y, self.groups, mcreps, seed)
+        truth = self.target.codes if isinstance(self.target, Labels) else self.Y
+        return partitions(cv, self.X, truth, mcreps, seed, self.groups)
 
     def total(self, work: Callable[[Training], Any]) -> Any:
         return work(self)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.algorithms.partitions import Fold
+from mvgen.algorithms.partitions import Fold, partitions, require_apart
 from mvgen.errors import InputError
 from mvgen.model.alignment import aligned
 from mvgen.model.base import Model
 from mvgen.model.blocks import NEEDS_ALL_ROWS, as_blocks
-from mvgen.model.folds import group_numbers, group_partitions
+from mvgen.model.folds import group_numbers
 from mvgen.model.inputs import Array, Labels, as_labels, as_responses, training_rows
 from mvgen.model.pipeline import Pipeline
 from mvgen.model.scores import CROSS_VALIDATION, Scores, classification_scores, regression_scores
@@ -42,8 +42,9 @@ def cross_validate(
     target: Any = read(y, len(rows))
     truth = target.codes if isinstance(target, Labels) else target.Y
     groups = group_numbers(groups, len(rows))
-    if not (repeats := group_partitions(cv, rows, truth, groups, 1, seed)):
+    if not (repeats := partitions(cv, rows, truth, 1, seed, groups)):
         raise InputError(f"cv={cv!r} holds no rows out: give a number of folds")
+    require_apart(repeats, np.arange(len(rows)), "row")
     (folds,) = repeats
     table = getattr(X, "iloc", X) if names else rows  # a step may choose its columns by name
     answers = []

@@ -223,7 +223,7 @@ def test_random_partitions_follow_the_seed_and_not_the_threads(cv):
         ((X * [1, 1, np.nan, 1, 1, 1], Y), {}, "X holds NaN in row 0, column 2"),
         ((X, Y * [1, np.inf]), {}, "Y holds infinity in row 0, column 1"),
         ((X * 1e200, Y), {}, "overflow"),
-        ((X, Y), {"cv": 25}, "cv must be a whole number from 2 to 24"),
+        ((X, Y), {"cv": 25}, "cv, with 24 rows, must be a whole number from 2 to 24"),
         ((X, Y), {"cv": "loo"}, 'cv must be "resubstitution"'),
         ((X, Y), {"cv": 0.3}, "holdout"),
         ((X, Y), {"cv": mvgen.holdout(0.01)}, "too few"),
