@@ -1,7 +1,10 @@
 """Arguments as plain arrays and numbers, or an error that names the argument and the column."""
 
+import contextlib
 import sys
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -21,10 +24,40 @@ EPS = float(np.finfo(np.float64).eps)
 TINY = 1e-120  # the squares of the last digits of smaller numbers may vanish
 
 
+_held: ContextVar[list[str] | None] = ContextVar("held warnings", default=None)
+
+
+@contextlib.contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collect what `warn` would say. Unlike a warnings filter, this leaves other threads alone."""
+    messages: list[str] = []
+    token = _held.set(messages)
+    try:
+        yield messages
+    finally:
+        _held.reset(token)
+
+
+@contextlib.contextmanager
+def distinct_warnings() -> Iterator[None]:
+    """For work that fits many times: each warning is given once, at the end."""
+    with held_warnings() as messages:
+        yield
+    for message in dict.fromkeys(messages):
+        warn(message)
+
+
 def warn(message: str) -> None:
     """A warning that points at the user's own line."""
-    package, frame, level = str(Path(__file__).parent.parent), sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(package):
+    if (held := _held.get()) is not None:
+        held.append(message)
+        return
+    ours, frame, level = (
+        (str(Path(__file__).parent.parent), contextlib.__file__),
+        sys._getframe(),
+        1,
+    )
+    while frame.f_back and frame.f_code.co_filename.startswith(ours):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, MvgenWarning, stacklevel=level)
 

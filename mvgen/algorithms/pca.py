@@ -21,6 +21,7 @@ from mvgen.algorithms.iteration import Iteration
 from mvgen.algorithms.results import Result
 from mvgen.algorithms.rows import Rows
 from mvgen.algorithms.spectrum import Keep, signs_of
+from mvgen.algorithms.subsample import Subsample
 from mvgen.algorithms.threads import map_threads, split_evenly
 
 
@@ -43,6 +44,8 @@ class PCAResult(Result):
     """What the kept components leave of each column's variance."""
     method: Method
     names: Names
+    subsample: Subsample
+    """Rows and their weights, from which the step gets its limits."""
 
 
 def pca(
@@ -119,6 +122,7 @@ def pca(
             method, weights=None, coeff0=None, score0=None, variable_weights=_given(method, fit)
         ),
         names,
+        Subsample.of(X, method.rows_of(X).weights, k),
     )
 
 

@@ -23,6 +23,7 @@ from mvgen.algorithms.iteration import Iteration
 from mvgen.algorithms.results import Record, Result
 from mvgen.algorithms.rows import Rows
 from mvgen.algorithms.spectrum import Keep, signs_of
+from mvgen.algorithms.subsample import Subsample
 from mvgen.errors import InputError
 
 
@@ -66,6 +67,8 @@ class PPCAResult(Result):
     distances: Array
     """Each row's squared residual over its observed cells, scaled up to all the cells."""
     names: Names
+    subsample: Subsample
+    """Rows from which the step gets its limits."""
 
 
 def ppca(
@@ -100,7 +103,9 @@ def ppca(
     )
     v = Y.dtype.type(fit.noise)
     state = PPCAState(w, xexp, recon, v, fit.num_iter, rms_resid, fit.nloglk, fit.converged)
-    return PPCAResult(coeff, score, pcvar, mu, v, state, fit, distances, names)
+    return PPCAResult(
+        coeff, score, pcvar, mu, v, state, fit, distances, names, Subsample.of(Y, None, k)
+    )
 
 
 def residual_sizes(Y: Array, fit: Components, score: Array) -> tuple[Array, float]:

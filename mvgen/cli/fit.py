@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import mvgen
+from mvgen.algorithms.checks import distinct_warnings
 from mvgen.cli import console, data, gap_codes, roles
 from mvgen.cli.options import Columns, Fitting, Measured, Reading
 from mvgen.errors import InputError
@@ -15,6 +16,7 @@ from mvgen.io.columns import abridged
 from mvgen.io.mapped import take_rows
 from mvgen.io.steps import parse_steps
 from mvgen.io.table import Table, counted
+from mvgen.model.display import limits_text
 from mvgen.model.file import require_replaceable
 from mvgen.model.pipeline import Pipeline
 
@@ -37,6 +39,7 @@ def fit_and_save(out: Path | None, *arguments: Any) -> None:
         console.note("the model was not saved: give --out NAME.mvgen")
 
 
+@distinct_warnings()
 def fit(
     source: str, columns: Columns, measured: Measured, fitting: Fitting, reading: Reading
 ) -> tuple[Pipeline, np.ndarray]:
@@ -73,7 +76,7 @@ def _pipeline(fitting: Fitting, reading: Reading, inputs: list[str] | None) -> P
 
     steps = parse_steps(fitting.steps, inputs or (), read_spectrum)
     missing = "project" if fitting.project_missing else "reject"
-    return Pipeline(*steps, confidence=fitting.confidence, missing=missing)
+    return Pipeline(*steps, confidence=fitting.confidence, missing=missing, limits=fitting.limits)
 
 
 def _is_supervised(model: Pipeline) -> bool:
@@ -82,7 +85,8 @@ def _is_supervised(model: Pipeline) -> bool:
 
 def _makes_folds(model: Pipeline) -> bool:
     options = (step.get_params() for step in model.steps)
-    return any(each.get("n_components") == "cv" or each.get("cv") for each in options)
+    validates = model.latent is not None and model.limits == "validated"
+    return validates or any(each.get("n_components") == "cv" or each.get("cv") for each in options)
 
 
 def _check_options(model: Pipeline, columns: Columns, measured: Measured, fitting: Fitting) -> None:
@@ -97,7 +101,12 @@ def _check_options(model: Pipeline, columns: Columns, measured: Measured, fittin
         raise InputError("--t2-limit and --q-limit need a pca, ppca or pls step")
     for option, given, needed, present in (
         ("--join", measured.join, "--responses", measured.responses),
-        ("--groups", fitting.groups, "--cv, or pls(cv)", fitting.cv or _makes_folds(model) or None),
+        (
+            "--groups",
+            fitting.groups,
+            "--cv, pls(cv), or validated limits",
+            fitting.cv or _makes_folds(model) or None,
+        ),
         ("--test-responses", fitting.test_responses, "--test", fitting.test),
     ):
         if given and present is None:
@@ -215,8 +224,7 @@ def _describe(model: Pipeline, training: TrainingSet) -> None:
             shares = 100 * vars(latent)["pctvar_"][0]
         console.fact("", f"{counted(k, 'component')}, with {shares[:k].sum():.4g}% of the variance")
     if "diagnose" in model.functions:
-        t2, q = model.limits_
-        console.fact("Limits", f"T2 {t2:.6g}, Q {q:.6g}")
+        console.fact("Limits", limits_text(model, ("T2", "Q")))
         console.fact("", _alarms(model, training.X.to_numpy(), "training row"))
 
 

@@ -60,7 +60,10 @@ class Fitting:
     seed: Annotated[int, _model("N", "Shuffles the folds.")] = 0
     test: Annotated[Text, _model("FILE", "A test set, with the same columns.")] = None
     test_responses: Annotated[Text, _model("FILE", "--responses, for the test set.")] = None
-    confidence: Annotated[float, _model("SHARE", "Of the limits of T2 and Q.")] = 0.99
+    confidence: Annotated[float, _model("SHARE", "Of good new rows, that raise no alarm.")] = 0.99
+    limits: Annotated[str, _model("KIND", "validated (on left-out rows) or classical.")] = (
+        "validated"
+    )
     t2_limit: Annotated[float | None, _model("VALUE", "A limit of your own for T2.")] = None
     q_limit: Annotated[float | None, _model("VALUE", "A limit of your own for Q.")] = None
     project_missing: Annotated[

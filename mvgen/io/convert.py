@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mvgen.algorithms.moments import moments_of
+from mvgen.algorithms.subsample import Subsample
 from mvgen.errors import InputError, NotFittedError
-from mvgen.model.alarms import q_shape_from_rows
+from mvgen.model.alarms import q_shape_from_rows, q_shape_from_total
 from mvgen.model.base import Model
 from mvgen.model.chain import map_blocks
 from mvgen.model.consistency import check_step
@@ -20,6 +21,7 @@ from mvgen.model.latent import Latent
 from mvgen.model.pipeline import Pipeline, as_pipeline
 from mvgen.model.profile import Record
 from mvgen.model.spectral import RowScaler
+from mvgen.model.stand_in import validate_on_sample
 from mvgen.model.step import Step
 from mvgen.model.training import Training
 
@@ -31,19 +33,33 @@ def convert(obj: Any, sample: Any = None) -> Pipeline:
     """A fitted Pipeline from an mvgen model, from a result of `pca`, `ppca` or `plsregress`, or
     from a fitted scikit-learn or chemotools object.
 
-    `sample` holds typical rows. They set the ranges, spreads and self-test rows that generated code
-    is planned and checked with; without them, rows are made up from the model's own arrays.
+    `sample` holds typical, good rows. They set the ranges, spreads and self-test rows that the C is
+    planned and checked with; without them, rows are made up from the model's own arrays. They also
+    give validated alarm limits to a model that has none yet.
     """
-    if isinstance(obj, Model):
-        return as_pipeline(obj, sample)
+    model = obj if isinstance(obj, Model) else _imported(obj, sample)
+    pipeline = as_pipeline(model, sample)
+    latent, wanted = pipeline.latent, sample is not None and pipeline.limits == "validated"
+    if wanted and latent is not None and latent.limit_table_ is None:
+        subsample = Subsample.of(_sample_rows(model, sample), None, latent.n_features_out_)
+        validate_on_sample(pipeline.chain, Training(subsample.rows().X))
+    return pipeline
+
+
+def _imported(obj: Any, sample: Any) -> Model:
     if identity(obj)[0] == "mvgen":
-        return as_pipeline(_from_result(obj), sample)
+        return _from_result(obj)
     model, rows = _from_foreign(obj), None
     if sample is not None:
-        rows, _ = query_rows(sample, model.n_features_in_, model.feature_names_in_, "sample")
-        _learn_from_sample(model.steps, rows)
+        _learn_from_sample(model.steps, rows := _sample_rows(model, sample))
     require_same_answers(model, rows)
-    return as_pipeline(model, sample)
+    if isinstance(model.latent, Latent) and _lacks_q_limit(model.latent):
+        _bound_q(model.latent)
+    return model
+
+
+def _sample_rows(model: Model, sample: Any) -> Array:
+    return query_rows(sample, model.n_features_in_, model.feature_names_in_, "sample")[0]
 
 
 def _from_result(result: Any) -> Step:
@@ -66,7 +82,7 @@ def _from_foreign(obj: Any) -> Pipeline:
             own = as_pipeline(stage)
             if own.latent is not None and not any(step.projects for step in steps):
                 missing = own.missing if all(step.channelwise for step in steps) else "reject"
-                options = {"confidence": own.confidence, "missing": missing}
+                options = own.settings | {"missing": missing}
                 record = replace(record, limits=own.record.limits)
             steps += own.steps
             record = replace(record, y_is_vector=own.record.y_is_vector)
@@ -114,19 +130,37 @@ def _learn_from_sample(steps: tuple[Step, ...], rows: Array) -> None:
     for step in steps:
         if step.given and isinstance(step, RowScaler):
             step.learn_floor(Training(rows, raw=raw))
-        if step.given and isinstance(step, Latent):
+        if step.given and isinstance(step, Latent) and _lacks_q_limit(step):
             _learn_q_limit(step, rows)
         if step is not steps[-1]:
             rows, raw = map_blocks(step.apply, rows), raw and not step.computes
 
 
+def _lacks_q_limit(step: Latent) -> bool:
+    return step.q_shape_ is None and step.score_variance_ is not None and step.has_residual_
+
+
+def _component_variances(step: Latent) -> Array:
+    """In the units of Q."""
+    scale = 1.0 if step.residual_scale_ is None else step.residual_scale_
+    variances = np.nan_to_num(cast("Array", step.score_variance_), posinf=0.0)
+    return variances * ((step.reconstruction_ * scale) ** 2).sum(axis=1)
+
+
 def _learn_q_limit(step: Latent, rows: Array) -> None:
-    if step.q_shape_ is not None or step.score_variance_ is None or not step.has_residual_:
-        return
     q = map_blocks(lambda Z: step.statistics(Z)[1][:, None], rows)
     q = q[np.isfinite(q[:, 0])]
-    scale = 1.0 if step.residual_scale_ is None else step.residual_scale_
-    variances = np.nan_to_num(step.score_variance_, posinf=0.0)
-    modelled = variances @ ((step.reconstruction_ * scale) ** 2).sum(axis=1)
-    if len(q) >= FEWEST_ROWS_FOR_Q and (total := modelled + q.mean()) > 0:
+    if len(q) >= FEWEST_ROWS_FOR_Q and (total := _component_variances(step).sum() + q.mean()) > 0:
         step.q_shape_ = q_shape_from_rows(moments_of(q / total), total)
+
+
+def _bound_q(step: Latent) -> None:
+    """Without rows, the total variance still tells the mean of Q, if the original kept it."""
+    modelled, explained = _component_variances(step).sum(), getattr(step, "explained_", None)
+    if explained is not None:
+        total = modelled * 100 / explained.sum()
+    elif step.residual_scale_ is not None:  # each column was scaled to a variance of 1
+        total = step.n_features_in_
+    else:
+        return
+    step.q_shape_ = q_shape_from_total(total, modelled, step.n_components_, step.n_samples_)

@@ -7,6 +7,16 @@ from mvgen.algorithms.moments import Moments
 
 NO_RESIDUAL = 1e-13  # of the total variance: the rows lie in the model, to within rounding
 LEAST_Q = 1e-9  # of the total variance: then well above the Q that float32 rounding gives
+MARGIN = 1e-3  # keeps a limit clear of a value that every good row has
+DEVIATES = np.linspace(-4, 8.4, 63)
+"""The confidences, as standard normal deviates, at which a model keeps its validated limits."""
+
+
+def tabulated_limits(table: Array, confidence: float) -> tuple[float, float]:
+    from scipy import special
+
+    t2, q = (float(np.interp(special.ndtri(confidence), DEVIATES, row)) for row in table)
+    return t2, q
 
 
 def t2_limit(k: int, n: int | None, confidence: float) -> float:
@@ -47,8 +57,23 @@ def q_shape_left_out(variances: Array) -> Array:
     return np.array([len(variances) / np.mean(1 / variances), 1.0, np.nan])
 
 
+def q_shape_from_total(total: float, modelled: float, k: int, n: int | None) -> Array | None:
+    """When only the training rows' mean Q is known. The spread is taken as the widest again.
+
+    The mean is raised as in generalised cross-validation, since the fit has seen those rows.
+    """
+    if n is None or n <= k + 1 or not total - modelled > 1e-6 * total:  # these may be float32
+        return None
+    return np.array([(total - modelled) * (n / (n - k - 1)) ** 2, 1.0, np.nan])
+
+
 def _rounding_only(total: float) -> Array | None:
     return np.array([LEAST_Q * total, 0.0, np.nan]) if total > 0 else None
+
+
+def rounding_limit(shape: Array | None) -> float:
+    """The limit of Q where the rows lie in the model, and only rounding is left; else 0."""
+    return q_limit(shape, 0.5) if shape is not None and shape[1] == 0 else 0.0
 
 
 def q_limit(shape: Array | None, confidence: float) -> float:
@@ -59,7 +84,7 @@ def q_limit(shape: Array | None, confidence: float) -> float:
         return np.inf
     mean, squares, cubes = map(float, shape)
     if squares < 1e-12:
-        return mean * (1 + 1e-3)
+        return mean * (1 + MARGIN)
     # Their exponent h0 is not positive when one residual variance towers over the rest.
     exponent = 1 - 2 * cubes / (3 * squares**2)
     rise = special.ndtri(confidence) * np.sqrt(2 * squares) + squares * (exponent - 1)

@@ -78,6 +78,7 @@ class Model(Estimator):
 
     missing: str = "reject"
     confidence: float = 0.99
+    limits: str = "validated"
     n_features_in_: int
     classes_: Any = None
     record = Record()
@@ -93,7 +94,7 @@ class Model(Estimator):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
-        """Rows with the same value in `groups` stay together in the folds of `PLS("cv")`."""
+        """Rows with the same value in `groups` stay together when the fit leaves some out."""
         self._fit(X, y, groups, output_wanted=False)
         return self
 
@@ -113,8 +114,11 @@ class Model(Estimator):
             if means_refit and all(step.given for step in chain.steps):
                 raise InputError(f"{self.describe()} was fitted elsewhere, and cannot be refitted")
             self.record = Record()  # a step may be sent to other processes while it learns
+            validated = self.limits == "validated"
             with aligned_options(chain.steps, X):
-                self.record, output = fit_chain(chain, *aligned(X, y, groups), output_wanted)
+                self.record, output = fit_chain(
+                    chain, *aligned(X, y, groups), output_wanted, validated
+                )
         except BaseException:
             self.__dict__ = before  # a failed fit leaves the earlier one whole
             raise
@@ -238,9 +242,30 @@ class Model(Estimator):
         chain = self._chain_for(None)
         t2, q = np.inf, np.inf
         if chain.latent is not None and "diagnose" in chain.functions:
-            t2, q = chain.latent.limits(self.confidence)
+            t2, q = chain.latent.alarm_limits(self.confidence, self.limits == "validated")
         own_t2, own_q = self.record.limits
         return float(own_t2 or t2), float(own_q or q)
+
+    @property
+    def limit_kinds_(self) -> tuple[str, ...]:
+        """Where each of `limits_` is from: "validated", "classical", "own"; or "none"."""
+        limits, latent = self.limits_, self.chain.latent
+        validated = self.limits == "validated" and latent and latent.limit_table_ is not None
+        return tuple(
+            "own"
+            if own
+            else "none"
+            if limit == np.inf
+            else "validated"
+            if validated
+            else "classical"
+            for limit, own in zip(limits, self.record.limits, strict=True)
+        )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options of a Pipeline besides its steps. A step used alone has them too."""
+        return {name: getattr(self, name) for name in ("confidence", "missing", "limits")}
 
     @property
     def profile_(self) -> Profile:

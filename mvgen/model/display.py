@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING
@@ -52,9 +53,27 @@ def model_html(model: Model) -> str:
     tables = [Table(", ".join(model.functions), ["step", "inputs", "outputs"], rows)]
     if "diagnose" in model.functions:
         limits = [f"{limit:.6g}" for limit in model.limits_]
-        tables.append(Table("Alarm limits", ["", "T²", "Q"], [["limit", *limits]]))
+        rows = [["limit", *limits], ["kind", *limit_sources(model)]]
+        tables.append(Table("Alarm limits", ["", "T²", "Q"], rows))
     tables += [scores.table() for scores in model.validation_.values()]
     return "".join(table.html() for table in tables)
+
+
+def limit_sources(model: Model) -> list[str]:
+    """In words, where the limits of T² and of Q come from."""
+    confidence = f"{100 * model.confidence:g}% confidence"
+    words = {"own": "set by the user", "none": "unknown without a sample of rows"}
+    sources = [words.get(kind, f"{kind}, {confidence}") for kind in model.limit_kinds_]
+    if model.limit_kinds_[1] == "none" and not getattr(model.chain.latent, "has_residual_", True):
+        sources[1] = "every component is kept"
+    return sources
+
+
+def limits_text(model: Model, names: tuple[str, str] = ("T²", "Q")) -> str:
+    figures = (f"{limit:.6g}" if limit < math.inf else "none" for limit in model.limits_)
+    t2, q = limit_sources(model)
+    source = t2 if t2 == q else f"{names[0]}: {t2}; {names[1]}: {q}"
+    return f"{', '.join(map('{} {}'.format, names, figures))} ({source})"
 
 
 def _outputs(step: Step, model: Model) -> str:

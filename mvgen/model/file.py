@@ -16,11 +16,11 @@ from mvgen.model.base import Model
 from mvgen.model.codec import Decoder, Encoder
 from mvgen.model.consistency import check_model, check_step, saved_attributes
 from mvgen.model.limits import MAX_DESCRIPTION_BYTES, MAX_MODEL_BYTES, MAX_STEPS
+from mvgen.model.migration import VERSION, migrate
 from mvgen.model.pipeline import Pipeline, as_pipeline
 from mvgen.model.step import Step
 
 FORMAT = "mvgen model"
-VERSION = 1
 DESCRIPTION = "model.json"
 MAX_MEMBERS = 50 * MAX_STEPS
 
@@ -65,7 +65,7 @@ def to_bytes(model: Model) -> bytes:
     description = {
         "format": FORMAT,
         "version": VERSION,
-        "options": encoder.each({"confidence": model.confidence, "missing": model.missing}),
+        "options": encoder.each(model.settings),
         "steps": [_describe_step(step, encoder) for step in model.steps],
         "record": encoder.encode(replace(record, y_is_vector=model.y_is_vector_)),
     }
@@ -174,6 +174,7 @@ def _require_size(sizes: dict[str, int]) -> None:
 def _build(description: dict[str, Any], decoder: Decoder) -> Pipeline:
     if len(description["steps"]) > MAX_STEPS:
         raise ValueError(f"it has more than {MAX_STEPS} steps")
+    migrate(description, decoder)
     steps = tuple(_build_step(entry, decoder) for entry in description["steps"])
     record = decoder.decode(description["record"])
     model = Pipeline.of_fitted(steps, record, **decoder.each(description["options"]))

@@ -1,10 +1,13 @@
 """From whatever `fit` was given to a fitted chain."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from mvgen.algorithms.checks import as_vector
+from mvgen.algorithms.subsample import Subsample
 from mvgen.errors import InputError
-from mvgen.model.blocks import Blocks, Held, as_blocks
+from mvgen.model.blocks import Block, Blocks, Held, as_blocks
 from mvgen.model.chain import Chain
 from mvgen.model.folds import group_numbers
 from mvgen.model.inputs import (
@@ -14,23 +17,60 @@ from mvgen.model.inputs import (
     Responses,
     as_labels,
     as_responses,
+    factorize,
     training_rows,
 )
+from mvgen.model.limits import MAX_CHANNELS
 from mvgen.model.profile import Record, Sample
 from mvgen.model.training import SMALL_CELLS, Training
+from mvgen.model.validated import validate_limits
 
 
 def fit_chain(
-    chain: Chain, X: Any, y: Any, groups: Any, output_wanted: bool
+    chain: Chain, X: Any, y: Any, groups: Any, output_wanted: bool, validated: bool
 ) -> tuple[Record, Array | None]:
-    """Fit the steps in place. Also gives the last one's output, if that is wanted and to hand."""
+    """Fit the steps in place. Also gives the last one's output, if that is wanted and to hand.
+
+    `validated` says that the latent step is to have limits from left-out rows.
+    """
+    if (latent := chain.latent) is not None and not latent.given:
+        latent.limit_table_ = None
+    validated = validated and latent is not None
     if (blocks := as_blocks(X)) is not None and _streams(chain, blocks, output_wanted, y):
-        return _fit_blocks(chain, blocks, y, groups), None
+        return _fit_blocks(chain, blocks, y, groups, validated), None
     rows, names = training_rows(X)
     data = _training(chain, y, groups, names, rows)
     (sample, output), target = _fit_in_memory(chain, data, output_wanted), data.target
+    if validated:
+        numbers = target.codes if isinstance(target, Labels) else getattr(target, "Y", None)
+        _validate(chain, Subsample.of(rows, numbers, _most_components(chain)), data.groups)
     response_names = target.names if target else None
     return Record(names, response_names, getattr(target, "is_vector", None), sample), output
+
+
+def _most_components(chain: Chain) -> int:
+    """As far as the options tell, since a stream's subsample is drawn before the fit."""
+    count = getattr(chain.latent, "n_components", None)
+    if isinstance(count, str):
+        count = getattr(chain.latent, "max_components", None)
+    return int(count or MAX_CHANNELS)
+
+
+def _validate(chain: Chain, subsample: Subsample, groups: Array | None) -> None:
+    latent, (places, X, y) = chain.latent, subsample.rows()
+    assert latent is not None
+    data = Training(X, groups=None if groups is None else groups[places])
+    if latent.given:
+        from mvgen.model.stand_in import validate_on_sample
+
+        return validate_on_sample(chain, data)
+    if y is not None and chain.steps[-1].classifies:
+        data.target = Labels(*factorize(y.ravel(), "y"), None)
+    elif y is not None:
+        data.target = as_responses(y, len(y))
+    if (weights := getattr(latent, "weights", None)) is not None:
+        weights = as_vector(weights, "weights")[places]
+    return validate_limits(chain, data, weights, subsample.share)
 
 
 def _fit_in_memory(
@@ -55,16 +95,43 @@ def _streams(chain: Chain, blocks: Blocks, output_wanted: bool, y: Any) -> bool:
     return True
 
 
-def _fit_blocks(chain: Chain, blocks: Blocks, y: Any, groups: Any) -> Record:
+def _fit_blocks(chain: Chain, blocks: Blocks, y: Any, groups: Any, validated: bool) -> Record:
     from mvgen.model.streaming import fit_blocks
 
     blocks.open(y, with_y=_learner(chain) is not None)
     if blocks.y_ndim is None:
         _require_no_learner(chain)
-    sample = fit_blocks(chain, blocks, partial(_training, chain, y, groups, blocks.names))
+    source = _Subsampled(blocks, _most_components(chain)) if validated else blocks
+    sample = fit_blocks(chain, source, partial(_training, chain, y, groups, blocks.names))
+    if isinstance(source, _Subsampled) and (subsample := source.subsample):
+        _validate(chain, subsample, group_numbers(groups, subsample.n_rows))
     measured = blocks.y_ndim is not None and not chain.steps[-1].classifies
     is_vector = blocks.y_ndim == 1 if measured else None
     return Record(blocks.names, blocks.response_names, is_vector, sample)
+
+
+class _Subsampled(Blocks):
+    """Open blocks, whose first pass also gathers a subsample. An iterator allows no other."""
+
+    def __init__(self, blocks: Blocks, components: int) -> None:
+        vars(self).update(vars(blocks))
+        self.blocks, self.components = blocks, components
+        self.subsample: Subsample | None = None
+
+    def total(self, work: Callable[[Block], Any]) -> Any:
+        if self.subsample is not None:
+            return self.blocks.total(work)
+        result, self.subsample = self.blocks.total(partial(_with_subsample, work, self.components))
+        return result
+
+    def total_of_y(self, work: Callable[[Any], Any]) -> Any:
+        return self.blocks.total_of_y(work)
+
+
+def _with_subsample(
+    work: Callable[[Block], Any], components: int, block: Block
+) -> tuple[Any, Subsample]:
+    return work(block), Subsample.of(block.X, block.y, components, block.first_row)
 
 
 def _training(chain: Chain, y: Any, groups: Any, names: Names | None, rows: Array) -> Training:

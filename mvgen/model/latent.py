@@ -1,6 +1,6 @@
 """What PCA, PPCA and PLS share: scores, distances, their limits, and the filling of gaps."""
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Latent(Projector):
         "residual_scale_": "p?",
         "n_samples_": int | None,
         "q_shape_": "s?",
+        "limit_table_": "d z?",
     }
 
     reconstruction_: Array
@@ -79,12 +80,18 @@ class Latent(Projector):
             raise InputError(f"{self.describe()} does not know its variances: pass latent=")
         return self.score_variance_
 
-    def limits(self, confidence: float) -> tuple[float, float]:
+    def alarm_limits(self, confidence: float, validated: bool) -> tuple[float, float]:
         if self.score_variance_ is None:
             return np.inf, np.inf
+        if validated and self.limit_table_ is not None:
+            t2, q = alarms.tabulated_limits(self.limit_table_, confidence)
+            return t2, q if self.has_residual_ else np.inf
         k = int(np.isfinite(self.score_variance_).sum())
         t2 = alarms.t2_limit(k, self.n_samples_, confidence) / self.mean_weight_
         return t2, alarms.q_limit(self.q_shape_ if self.has_residual_ else None, confidence)
+
+    def for_fold(self, n_rows: int, weights: Array | None) -> Self:
+        return self.unfitted().set_params(n_components=min(self.n_components_, n_rows - 1))
 
     def _signal(self) -> Array:
         """p x k: its product with its transpose is the covariance of the rebuilt rows."""
@@ -158,13 +165,15 @@ class Latent(Projector):
         finite = [self.mean_, self.projection_, self.reconstruction_]
         if not all(np.isfinite(array).all() for array in finite):
             raise InputError("its loadings or mean hold NaN or infinity")
-        scale, shape = self.residual_scale_, self.q_shape_
+        scale, shape, table = self.residual_scale_, self.q_shape_, self.limit_table_
         sound = [
             self.n_components_ <= self.n_features_in_,
             self.score_variance_ is None or (self.score_variance_ > 0).all(),
             scale is None or ((scale > 0) & (scale < np.inf)).all(),
             self.n_samples_ is None or 0 < self.n_samples_ < 2**62,
             shape is None or (len(shape) == 3 and 0 < shape[0] < np.inf and 0 <= shape[1] < 1e30),
+            table is None or table.shape == (2, len(alarms.DEVIATES)),
+            table is None or ((table >= 0) & (table < np.inf)).all(),
             0 < self.mean_weight_ < np.inf,
         ]
         if not all(sound):

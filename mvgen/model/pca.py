@@ -13,6 +13,7 @@ from mvgen.algorithms.moments import Moments, moments_of
 from mvgen.algorithms.ppca import PPCAResult, Probabilistic, fit_ppca, residual_sizes
 from mvgen.algorithms.rows import Rows, Source
 from mvgen.algorithms.spectrum import Keep, cut_spectrum
+from mvgen.algorithms.subsample import Subsample
 from mvgen.errors import InputError
 from mvgen.model import alarms
 from mvgen.model.inputs import Array, Names
@@ -20,6 +21,7 @@ from mvgen.model.latent import Latent
 from mvgen.model.limits import MAX_CHANNELS
 from mvgen.model.profile import Record, Sample
 from mvgen.model.training import ColumnSummary, Training
+from mvgen.model.validated import validate_limits
 
 if TYPE_CHECKING:
     from mvgen.algorithms.pca import PCAResult
@@ -61,6 +63,12 @@ class Principal(Latent):
                 f"{self.describe()}: the columns of X are linearly dependent, so {empty} of "
                 f"the {self.n_components_} components have no variance and are left out of T²"
             )
+
+    def _validated_on(self, subsample: Subsample) -> Self:
+        """`subsample` is a result's, whose y holds the rows' weights."""
+        _, rows, weights = subsample.rows()
+        validate_limits(self.chain, Training(rows), weights, subsample.share)
+        return self
 
     def _stand_in_rows(self, score: Array, deviation: Array | float, names: Names | None) -> Self:
         """Take the profile from rows with these scores, and with residuals of the right size."""
@@ -128,6 +136,8 @@ class PCA(Principal):
                 f"each component, but has shape {coeff.shape}"
             )
         mean, scale = as_vector(mu, "mu", p), None
+        if latent is not None and variable_weights is None and k == p:
+            variable_weights = _implied_weights(coeff)
         if variable_weights is not None:
             variable_weights = as_vector(variable_weights, "variable_weights", p, positive=True)
             scale = np.sqrt(variable_weights)
@@ -160,7 +170,16 @@ class PCA(Principal):
         )
         step._adopt(fit)
         deviation = np.sqrt(result.residual_variance / fit.mean_weight)
-        return step._stand_in_rows(result.score, deviation, result.names)
+        step._stand_in_rows(result.score, deviation, result.names)
+        return step._validated_on(result.subsample)
+
+    def for_fold(self, n_rows: int, weights: Array | None) -> Self:
+        step = super().for_fold(n_rows, weights)
+        if self.residual_scale_ is not None and not isinstance(self.variable_weights, str):
+            step.variable_weights = self.residual_scale_**2  # the option is the user's own array
+        return step.set_params(
+            explained=None, weights=weights, coeff0=None, score0=None, display="off"
+        )
 
     def _method(self) -> Method:
         rules = (self.max_iter, self.tol_fun, self.tol_x, self.display)
@@ -225,13 +244,22 @@ def _checked_variances(latent: Any, coeff: Array, scale: Array | None) -> Array:
     variances, (p, k) = as_vector(latent, "latent"), coeff.shape
     if not k <= len(variances) <= p or variances.min() < 0 or (np.diff(variances) > 0).any():
         raise InputError(f"latent must hold from {k} to {p} variances, in falling order")
-    axes = coeff if scale is None else coeff * scale[:, None]
-    if np.abs(axes.T @ axes - np.eye(k)).max() > 0.01:
-        warn(
-            "the columns of coeff are not orthonormal, so T² and Q will be wrong; "
-            "if the fit had variable weights, pass variable_weights="
+    if not _is_orthonormal(coeff if scale is None else coeff * scale[:, None]):
+        raise InputError(
+            "the columns of coeff are not orthonormal, as T² and Q need: "
+            "if the fit had variable weights, pass them as variable_weights"
         )
     return variances
+
+
+def _implied_weights(coeff: Array) -> Array | None:
+    """A square `coeff` shows its variable weights: unweighted, each row would have length 1."""
+    squares = np.vecdot(coeff, coeff)
+    return None if _is_orthonormal(coeff) or not squares.all() else 1 / squares
+
+
+def _is_orthonormal(axes: Array) -> bool:
+    return bool(np.abs(axes.T @ axes - np.eye(axes.shape[1])).max() <= 0.01)
 
 
 class PPCA(Principal):
@@ -263,7 +291,11 @@ class PPCA(Principal):
         """The fitted step that gives the result's scores; for rows with gaps, under "project"."""
         step = cls(len(result.model.lengths))
         step._adopt_model(result.model, result.distances)
-        return step._stand_in_rows(result.score, np.sqrt(result.model.noise), result.names)
+        step._stand_in_rows(result.score, np.sqrt(result.model.noise), result.names)
+        return step._validated_on(result.subsample)
+
+    def for_fold(self, n_rows: int, weights: Array | None) -> Self:
+        return super().for_fold(n_rows, weights).set_params(w0=None, display="off")
 
     def _iteration(self) -> Iteration:
         return Iteration(self.max_iter, self.tol_fun, self.tol_x, self.display)

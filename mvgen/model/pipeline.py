@@ -25,14 +25,22 @@ class Pipeline(Model):
     """A chain such as `Pipeline(SNV(), SavGol(15, 2, deriv=1), PLS(6))`.
 
     `fit` works on copies of the steps, which are then in `steps`. Steps made by `from_arrays` keep
-    their arrays. `confidence` sets the limits of T² and Q. With `missing="project"`, a row with
-    NaN in some channels is answered from the others.
+    their arrays. `confidence` is the share of good new rows that raise no alarm, under limits of T²
+    and Q from rows left out of the fit; `limits="classical"` gives each its textbook limit instead.
+    With `missing="project"`, a row with NaN in some channels is answered from the others.
     """
 
-    def __init__(self, *steps: Step, confidence: float = 0.99, missing: str = "reject") -> None:
+    def __init__(
+        self,
+        *steps: Step,
+        confidence: float = 0.99,
+        missing: str = "reject",
+        limits: str = "validated",
+    ) -> None:
         self.steps = steps
         self.confidence = confidence
         self.missing = missing
+        self.limits = limits
         self._check()
         if any(step.given for step in steps):
             self._complete_given_steps()
@@ -81,6 +89,7 @@ class Pipeline(Model):
                 )
         require_between("confidence", self.confidence, 0, 1)
         require_choice("missing", self.missing, ("reject", "project"))
+        require_choice("limits", self.limits, ("validated", "classical"))
         self.chain.check()
 
     def _chain_to_fit(self) -> Chain:
@@ -135,7 +144,7 @@ class Pipeline(Model):
         steps = twin.named_steps
         for key in sorted(options, key=lambda key: "__" in key):
             name, _, option = key.partition("__")
-            if key in ("confidence", "missing"):
+            if key in self.settings:
                 setattr(twin, key, options[key])
             elif name not in steps:
                 raise InputError(f"Pipeline has no step {name!r}; it has {listing(list(steps))}")
@@ -150,7 +159,7 @@ class Pipeline(Model):
 
     def unfitted(self) -> Self:
         steps = (step if step.given else step.unfitted() for step in self.steps)
-        return type(self)(*steps, confidence=self.confidence, missing=self.missing)
+        return type(self)(*steps, **self.settings)
 
     def describe(self) -> str:
         """The chain in one line: "SNV, SavGol(15, 2, deriv=1), PLS(10)"."""
@@ -158,9 +167,9 @@ class Pipeline(Model):
 
     def __repr__(self) -> str:
         options = [
-            f"{name}={getattr(self, name)!r}"
-            for name in ("confidence", "missing")
-            if getattr(self, name) != getattr(Model, name)
+            f"{name}={value!r}"
+            for name, value in self.settings.items()
+            if value != getattr(Model, name)
         ]
         return f"Pipeline({', '.join([*map(repr, self.steps), *options])})"
 
@@ -179,4 +188,4 @@ def as_pipeline(model: Model, sample: Any = None) -> Pipeline:
         names = record.feature_names or training_rows(sample, "sample")[1]
         record = replace(record, profile=profile, feature_names=names or None)
     steps = tuple(step._with(profile=None) for step in model.chain.steps)
-    return Pipeline.of_fitted(steps, record, confidence=model.confidence, missing=model.missing)
+    return Pipeline.of_fitted(steps, record, **model.settings)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 
 from mvgen.algorithms.blas import serial_blas
-from mvgen.algorithms.checks import EPS, require_choice, require_whole
+from mvgen.algorithms.checks import EPS, require_choice, require_whole, warn
 from mvgen.algorithms.moments import Moments, merge, moments_of
 from mvgen.algorithms.rows import Rows, Source
+from mvgen.algorithms.subsample import Subsample
 from mvgen.errors import InputError
 from mvgen.model import alarms
 from mvgen.model.inputs import Array, Responses
@@ -17,6 +19,7 @@ from mvgen.model.latent import Latent
 from mvgen.model.profile import Record, Sample
 from mvgen.model.step import LinearPredictor
 from mvgen.model.training import ColumnSummary, Training
+from mvgen.model.validated import validate_limits
 
 if TYPE_CHECKING:
     from mvgen.algorithms.pls import PLSResult
@@ -75,7 +78,12 @@ class PLS(Latent, LinearPredictor):
         target = Responses(Y, result.response_names, result.y_is_vector)
         sample = Sample(Training(X, result.names, target))
         record = Record(result.names, target.names, target.is_vector, sample)
-        return step.with_arrays(len(fit.x_mean), record=record)
+        step.with_arrays(len(fit.x_mean), record=record)
+        subsample = Subsample.of(X, Y, len(fit.weights))
+        _, rows, y = subsample.rows()
+        data = Training(rows, None, replace(target, Y=cast("Array", y)))
+        validate_limits(step.chain, data, share=subsample.share)
+        return step
 
     @property
     def beta_(self) -> Array:
@@ -93,6 +101,7 @@ class PLS(Latent, LinearPredictor):
 
     def learn(self, data: Training) -> Array | None:
         from mvgen.algorithms.crossval import fit_and_validate, warn_if_unsupported
+        from mvgen.algorithms.regression import most_components
 
         Y, choosing = np.ascontiguousarray(data.Y), self.n_components == "cv"
         rows, k = Rows(data.X, Y), self._count(*data.X.shape)
@@ -102,6 +111,11 @@ class PLS(Latent, LinearPredictor):
         self.cv_mse_ = mse
         if choosing:
             fit = fit.cut(_fewest_good(mse))
+            if fit.rank == self.max_components < most_components(*data.X.shape):
+                warn(
+                    f"{self.describe()} stopped at max_components={self.max_components} with its "
+                    "cross-validated error still falling: a higher max_components may do better"
+                )
         elif mse is not None:
             warn_if_unsupported(mse[:, : fit.rank + 1])
         fit.warn_if_short()
@@ -129,6 +143,9 @@ class PLS(Latent, LinearPredictor):
         fit.warn_if_short()
         self.cv_mse_ = None
         self._adopt(fit, source)
+
+    def for_fold(self, n_rows: int, weights: Array | None) -> Self:
+        return super().for_fold(n_rows, weights).set_params(cv=None, mcreps=1)
 
     def _count(self, n: int, p: int) -> int:
         from mvgen.algorithms.regression import most_components

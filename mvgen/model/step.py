@@ -14,6 +14,7 @@ import numpy as np
 from mvgen.errors import InputError
 from mvgen.model.base import Model
 from mvgen.model.chain import Chain
+from mvgen.model.deferred import Deferred
 from mvgen.model.inputs import Array, Names
 from mvgen.model.training import Training
 
@@ -76,6 +77,10 @@ class Step(Model):
         May return `apply(data.X)` if `data.output_wanted` and the fit has it to hand.
         """
         return None
+
+    def for_fold(self, n_rows: int, weights: Array | None) -> Self:
+        """An unfitted step that repeats this fit, with its choices made, on some of its rows."""
+        return self.unfitted()
 
     def check_arrays(self) -> None:
         """Raise InputError if loaded attributes have the right shapes but cannot be a fit."""
@@ -157,6 +162,16 @@ class Projector(Step):
     mean_: Array
     projection_: Array
     score_variance_: Array | None
+    deferred_limits = Deferred()
+
+    @property
+    def limit_table_(self) -> Array | None:
+        """The validated limits of T² and Q, a column for each of `alarms.DEVIATES`; or None."""
+        return self.deferred_limits.value
+
+    @limit_table_.setter
+    def limit_table_(self, table: Array | None) -> None:
+        self.deferred_limits = Deferred(value=table)
 
     @property
     def missing(self) -> str:  # type: ignore[override]
@@ -178,7 +193,7 @@ class Projector(Step):
         """Each channel's part of T² and of Q: two arrays shaped like Z."""
         raise NotImplementedError
 
-    def limits(self, confidence: float) -> tuple[float, float]:
+    def alarm_limits(self, confidence: float, validated: bool) -> tuple[float, float]:
         """The limits of T² and Q; inf where unknown."""
         raise NotImplementedError
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mvgen.algorithms.checks import distinct_warnings
 from mvgen.algorithms.partitions import Fold, partitions, require_apart
 from mvgen.errors import InputError
 from mvgen.model.alignment import aligned
@@ -16,6 +17,7 @@ from mvgen.model.pipeline import Pipeline
 from mvgen.model.scores import CROSS_VALIDATION, Scores, classification_scores, regression_scores
 
 
+@distinct_warnings()
 def cross_validate(
     model: Model,
     X: Any,
@@ -76,7 +78,8 @@ def _template(model: Model) -> Pipeline:
             f"{predictor.describe()} was fitted elsewhere, so it cannot be refitted in each fold: "
             "use evaluate on a test set"
         )
-    return Pipeline(*model.chain.steps, confidence=model.confidence, missing=model.missing)
+    # No fold is asked for an alarm, so none keeps rows for its limits.
+    return Pipeline(*model.chain.steps, missing=model.missing, limits="classical")
 
 
 def _answers(fitted: Pipeline, rows: Array) -> Array:

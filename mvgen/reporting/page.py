@@ -13,7 +13,7 @@ from mvgen.emit.code import Code
 from mvgen.errors import InputError
 from mvgen.files import shipped_folder
 from mvgen.io.columns import abridged
-from mvgen.model.display import Table
+from mvgen.model.display import Table, limits_text
 from mvgen.model.pipeline import Pipeline
 from mvgen.model.scores import Scores
 from mvgen.reporting import gallery
@@ -80,15 +80,7 @@ def _facts(model: Pipeline, interface: dict[str, Any]) -> dict[str, str]:
     if fitted_on := getattr(model.latent, "n_samples_", None):
         facts["Fitted on"] = f"{fitted_on:,} rows"
     if "diagnose" in model.functions:
-        own = "set by the user"
-        facts["Alarm limits"] = "; ".join(
-            f"{name} {limit:.6g} ({own if given else f'{100 * model.confidence:g}% confidence'})"
-            if limit < np.inf
-            else f"{name} none"
-            for name, limit, given in zip(
-                ("T²", "Q"), model.limits_, model.record.limits, strict=True
-            )
-        )
+        facts["Alarm limits"] = limits_text(model)
     if model.missing == "project":
         facts["Dead channels"] = "estimated from the others"
     facts["C"] = f"{interface['dtype']}, {interface['target']}: {', '.join(model.functions)}"

@@ -59,7 +59,7 @@ def test_a_few_components_of_a_large_matrix(shape, spectrum):
     np.testing.assert_allclose(few.explained_[:5], 100 * latent[:5] / latent.sum(), rtol=1e-11)
     assert_close(np.cov(few.transform(X).T), np.diag(latent[:5]), 1e-11)
     whole = mvgen.PCA.from_arrays(few.coeff_, few.mean_, latent, len(X))
-    assert few.limits_ == pytest.approx(whole.limits_, rel=1e-9)
+    assert few.alarm_limits(0.99, validated=False) == pytest.approx(whole.limits_, rel=1e-9)
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 1e4), (np.float64, 1e8)])

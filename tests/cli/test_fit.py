@@ -38,6 +38,19 @@ def test_test_set_and_cross_validation(run):
     assert set(mvgen.load("a.mvgen").validation_) == {"test", "cross-validation"}
 
 
+def test_the_kind_of_each_limit_is_named(run):
+    line = f"fit tecator.csv {FAT} --steps 'pls(3)' --out a.mvgen"
+    assert "(validated, 99% confidence)" in run(line).out
+    out, _ = run(f"{line} --limits classical --q-limit 2")
+    t2 = mvgen.load("a.mvgen").limits_[0]
+    assert f"T2 {t2:.6g}, Q 2 (T2: classical, 99% confidence; Q: set by the user)" in out
+
+
+def test_the_cap_on_components_is_mentioned_once(run):
+    _, err = run(f"fit tecator.csv {FAT} --steps 'pls(cv, max_components=3)' --cv 5")
+    assert err.count("stopped at max_components=3") == 1
+
+
 def test_a_gap_code_applies_to_the_test_sets_responses(run):
     table = dataset("tecator")
     table.loc[3, "fat"] = -99.0
@@ -148,7 +161,7 @@ def test_a_reference_spectrum_from_a_file(run):
 def test_monitoring_options(run):
     data = outside_file("tests/tep_d00_train.csv")
     line = f"fit {data} --steps 'standardize, pca(9)' --out a.mvgen"
-    out, _ = run(f"{line} --test {outside_file('tests/tep_d00_test.csv')}")
+    out, _ = run(f"{line} --limits classical --test {outside_file('tests/tep_d00_test.csv')}")
     assert "T2 22.3948, Q 46.3067" in out and "69 of 960 test rows" in out
     run(f"{line} --project-missing --confidence 0.95 --q-limit 60")
     model = mvgen.load("a.mvgen")
@@ -175,7 +188,8 @@ def test_a_gap_code_is_pointed_out(run):
         (f"{FAT} --steps 'snv, pls(2)' --project-missing", "after SNV"),
         (f"{FAT} --steps 'pls(500)'", "PLS(500)"),
         (f"{FAT} --steps lda", "needs class labels"),
-        (f"{FAT} --steps 'pls(2)' --groups water", "--groups needs --cv"),
+        (f"{FAT} --steps linear --groups water", "--groups needs --cv"),
+        (f"{FAT} --steps 'pls(2)' --limits honest", "limits must be"),
         (f"{FAT} --steps 'pls(2)' --cv 1", "at least 2 folds"),
         (f"{FAT} --steps 'pls(2)' --test wine.csv", "lacks 100 inputs of the model: ch1..ch100"),
         (f"{FAT} --steps 'pls(2)' --out wine.csv", "not an mvgen model file"),

@@ -43,6 +43,7 @@ def test_the_page_holds_the_evidence(run):
     page = Page(Path("out/fat/fat.html").read_text())
     for text in ("SNV, PLS('cv')", "RMSECV", "Verified on host", "Verified on cortex-m4", "Flash"):
         assert text in page.text
+    assert "(validated, 99% confidence)" in page.text
     for name in ("fat.mvgen", "fat.c", "fat.h"):
         assert hashlib.sha256(Path("out/fat", name).read_bytes()).hexdigest() in page.text
     assert len(page.addresses) == 10 and "Measured fat" in page.plot_text()

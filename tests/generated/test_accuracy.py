@@ -96,7 +96,7 @@ def test_the_credit_tree_in_integers(generate):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_plant_alarm_counts(generate, dtype):
-    library = generate(plant_monitor(), dtype=dtype).compile()
+    library = generate(plant_monitor(limits="classical"), dtype=dtype).compile()
     expected = {0: (20, 50, 69), 1: (794, 798, 798), 4: (79, 796, 796), 5: (210, 264, 296)}
     for fault, counts in expected.items():
         found = library.diagnose(dataset(f"tep_d0{fault}_test")[160 if fault else 0 :])

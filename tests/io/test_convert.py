@@ -190,8 +190,8 @@ def test_pca_monitors_as_our_own_and_takes_its_q_limit_from_the_sample(whiten):
     )
     diagnosis = convert(original).diagnose(RAW)
     assert_allclose([diagnosis.t2, diagnosis.q], [own.t2, own.q], rtol=1e-8)
-    assert (diagnosis.t2_limit, diagnosis.q_limit) == (own.t2_limit, np.inf)
-    assert convert(original, RAW).limits_[1] == pytest.approx(own.q_limit, rel=0.2)
+    assert own.q_limit < diagnosis.q_limit < 10 * own.q.mean()
+    assert convert(original, RAW).limits_ == pytest.approx((own.t2_limit, own.q_limit))
 
 
 def test_nested_pipelines_searches_names_and_our_own_steps():

@@ -13,8 +13,8 @@ import mvgen
 from mvgen import LDA, PCA, PLS, SNV, InputError, Tree
 from mvgen.model import file
 from mvgen.model.file import from_bytes
-from tests.model.samples import correlated
-from tests.model.write_saved_models import FOLDER, answers, example_models
+from tests.model.samples import correlated, tecator
+from tests.model.write_saved_models import SAVED, answers, example_models
 
 examples = cache(example_models)
 
@@ -66,9 +66,10 @@ def test_every_step_survives_a_round_trip():
             )
 
 
-def test_files_of_version_1_still_give_their_answers():
+@pytest.mark.parametrize("version", range(1, file.VERSION + 1))
+def test_files_of_every_version_still_give_their_answers(version):
     kinds = set()
-    for path in FOLDER.glob("*.mvgen"):
+    for path in (SAVED / f"version{version}").glob("*.mvgen"):
         model, expected = mvgen.load(path), dict(np.load(path.with_suffix(".npz")))
         actual = answers(model, expected.pop("rows"))
         assert actual.keys() == expected.keys()
@@ -78,6 +79,25 @@ def test_files_of_version_1_still_give_their_answers():
             )
         kinds |= {type(step).__name__ for step in model.steps}
     assert kinds == set(file.STEP_HOMES)
+
+
+def test_a_file_of_version_1_keeps_its_classical_limits_until_it_is_given_rows():
+    model = mvgen.load(SAVED / "version1" / "calibration.mvgen")
+    X = tecator()[0].iloc[:, ::8]
+    for same in from_bytes(model.to_bytes()), mvgen.convert(model, sample=X):
+        assert (same.limits, same.limits_) == ("classical", model.limits_)
+    upgraded = mvgen.convert(model.set_params(limits="validated"), sample=X)
+    assert upgraded.limit_kinds_ == ("validated", "validated")
+    assert upgraded.limits_ == pytest.approx(examples()["calibration"][0].limits_, rel=0.1)
+
+
+@pytest.mark.parametrize("table", [np.ones((2, 5)), np.full((2, 63), np.nan), -np.ones((2, 63))])
+def test_a_damaged_table_of_limits_is_refused(table):
+    def replace_table(description, members):
+        members[description["steps"][0]["fitted"]["limit_table_"]["array"]] = npy(table)
+
+    with pytest.raises(InputError, match="cannot come from a fit"):
+        from_bytes(edited(PCA(2).fit(correlated(30, 5)), replace_table))
 
 
 @pytest.mark.parametrize(
@@ -145,8 +165,9 @@ def test_a_truncated_file(tree):
 
 
 def test_a_newer_file(tree):
-    with pytest.raises(InputError, match="version 2, which is newer"):
-        from_bytes(edited(tree, lambda description, _: description.update(version=2)))
+    newer = file.VERSION + 1
+    with pytest.raises(InputError, match=f"version {newer}, which is newer"):
+        from_bytes(edited(tree, lambda description, _: description.update(version=newer)))
     with pytest.raises(InputError, match="does not know, 'Wavelet'"):
         from_bytes(
             edited(tree, lambda description, _: description["steps"][0].update(kind="Wavelet"))

@@ -41,7 +41,8 @@ def test_pca_gives_the_functions_scores_and_reduced_t2(options):
         )
         assert_close(step.explained_, result.explained, 1e-10)
         if "weights" not in options:
-            assert step.limits_ == pytest.approx(fitted.limits_)
+            assert step.alarm_limits(0.99, False) == pytest.approx(fitted.alarm_limits(0.99, False))
+    assert PCA.from_result(result).limits_ == pytest.approx(fitted.limits_)
     assert_close(PCA(3, **options).fit_transform(X), result.score, 1e-10)
 
 
@@ -143,7 +144,7 @@ def test_a_fit_from_merged_summaries_equals_the_fit_in_memory(step, decades):
     pieces.n_features_in_ = 8
     pieces.learn_moments(merge(source.map(Rows.moments)), source)
     assert_close(pieces.transform(X), whole.transform(X), 1e-8)
-    assert pieces.limits_ == pytest.approx(whole.limits_, rel=1e-7, abs=0)
+    assert pieces.limits_ == pytest.approx(whole.alarm_limits(0.99, False), rel=1e-7, abs=0)
 
 
 def test_components_without_variance_are_left_out_of_t2():
@@ -176,7 +177,10 @@ def test_bad_input_is_named(make, message):
         make()
 
 
-def test_weighted_loadings_without_their_weights_are_noticed():
+def test_weighted_loadings_without_their_weights_are_recovered_or_refused():
     result = mvgen.pca(X, variable_weights="variance")
-    with pytest.warns(MvgenWarning, match="pass variable_weights"):
-        PCA.from_arrays(result.coeff, result.mu, result.latent)
+    step = PCA.from_arrays(result.coeff, result.mu, result.latent)
+    assert_close(step.transform(X), result.score, 1e-10)
+    assert_close(step.diagnose(X).t2, result.tsquared, 1e-10)
+    with pytest.raises(InputError, match="pass them as variable_weights"):
+        PCA.from_arrays(result.coeff[:, :3], result.mu, result.latent)

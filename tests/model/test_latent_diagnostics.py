@@ -1,5 +1,7 @@
 """T², Q, their limits, and rows with dead channels."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -21,8 +23,11 @@ STEPS = [
 ]
 
 
+classical = partial(Pipeline, limits="classical")
+
+
 def plant(missing="reject"):
-    return Pipeline(Standardize(), PCA(9), missing=missing).fit(dataset("tep_d00_train"))
+    return classical(Standardize(), PCA(9), missing=missing).fit(dataset("tep_d00_train"))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +56,7 @@ def test_five_dead_channels_raise_few_false_alarms():
 
 @pytest.mark.parametrize("step", STEPS, ids=str)
 def test_limits_hold_their_confidence_on_gaussian_rows(step):
-    t2, q, t2_limit, q_limit, _ = Pipeline(step, confidence=0.95).fit(TRAIN, Y).diagnose(NEW)
+    t2, q, t2_limit, q_limit, _ = classical(step, confidence=0.95).fit(TRAIN, Y).diagnose(NEW)
     assert (np.mean(t2 > t2_limit), np.mean(q > q_limit)) == pytest.approx((0.05, 0.05), abs=0.012)
 
 
@@ -69,15 +74,15 @@ def test_contributions_add_up(step):
 
 
 def test_the_q_limit_of_pls_is_a_chi_square_matched_to_its_rows():
-    diagnosis = PLS(2).fit(TRAIN, Y).diagnose(TRAIN)
+    diagnosis = classical(PLS(2)).fit(TRAIN, Y).diagnose(TRAIN)
     mean, variance = diagnosis.q.mean(), diagnosis.q.var(ddof=1)
     expected = variance / (2 * mean) * stats.chi2.ppf(0.99, 2 * mean**2 / variance)
     assert diagnosis.q_limit == pytest.approx(expected)
 
 
-def test_a_negative_exponent_keeps_its_sign():
+def test_the_classical_q_limit_of_spectra_is_near_their_q():
     X = dataset("gasoline").loc[:, "nm900":"nm1700"]
-    diagnosis = PCA(3).fit(X).diagnose(X)
+    diagnosis = classical(PCA(3)).fit(X).diagnose(X)
     assert np.mean(diagnosis.q <= diagnosis.q_limit) > 0.95
     assert diagnosis.q_limit < 10 * diagnosis.q.mean()
 
@@ -87,7 +92,23 @@ def test_the_q_limit_under_one_strong_and_many_weak_residual_variances(weak):
     latent = np.r_[9, 1, np.full(weak, 0.01)]
     step = PCA.from_arrays(np.eye(weak + 2, 1), np.zeros(weak + 2), latent)
     q = RANDOM.chisquare(1, 200_000) + 0.01 * RANDOM.chisquare(weak, 200_000)
-    assert 0.001 < np.mean(q > step.limits_[1]) < 0.04
+    assert 0.005 < np.mean(q > step.limits_[1]) < 0.013
+
+
+@pytest.mark.parametrize(
+    ("strong", "weak", "confidence", "limit"),
+    [(1, 0.02, 0.99, 8.7), (1, 0.02, 0.998, 11.9), (1, 0.02, 0.999, 13.2), (5, 0.2, 0.99, 53.3)],
+)
+def test_the_q_limit_where_h0_is_not_positive(strong, weak, confidence, limit):
+    dropped = np.r_[strong, np.full(100, weak)]
+    step = PCA.from_arrays(np.eye(103, 2), np.zeros(103), np.r_[100, 50, dropped])
+    found = classical(step, confidence=confidence).limits_[1]
+    first, second, third = (np.sum(dropped**power) for power in (1, 2, 3))
+    matched = stats.pearson3(8 * third / (2 * second) ** 1.5, first, np.sqrt(2 * second))
+    assert found == pytest.approx(matched.ppf(confidence))
+    assert found == pytest.approx(limit, rel=0.04)  # these are quantiles of simulated rows
+    beyond = stats.chi2(100).expect(lambda rest: stats.chi2.sf((found - weak * rest) / strong, 1))
+    assert beyond == pytest.approx(1 - confidence, rel=0.07)
 
 
 def test_with_every_component_q_never_raises_an_alarm():
@@ -96,12 +117,13 @@ def test_with_every_component_q_never_raises_an_alarm():
 
 
 @pytest.mark.parametrize("step", [PCA(), PLS()], ids=str)
-def test_a_model_that_spans_its_training_rows_still_knows_a_stranger(step):
+@pytest.mark.parametrize(("limits", "false_alarms"), [("classical", 0), ("validated", 0.02)])
+def test_a_model_that_spans_its_training_rows_still_knows_a_stranger(step, limits, false_alarms):
     rows = graded(520, 200, 3)
-    step.fit(rows[:20], rows[:20, 0])
-    q, limit = step.diagnose(rows[20:]).q, step.limits_[1]
-    assert q.max() < limit < 15 * q.mean()
-    assert step.diagnose(rows[0] + 1).q > limit
+    model = Pipeline(step, limits=limits).fit(rows[:20], rows[:20, 0])
+    q, limit = model.diagnose(rows[20:]).q, model.limits_[1]
+    assert np.mean(q > limit) <= false_alarms and limit < 15 * q.mean()
+    assert model.diagnose(rows[0] + 1).q > limit
 
 
 def test_gaps_are_filled_with_the_conditional_mean_of_the_ppca():

@@ -21,7 +21,8 @@ from tests.support import dataset
 
 @pytest.fixture(scope="module")
 def plant():
-    return Pipeline(Standardize(), PCA(9), missing="project").fit(dataset("tep_d00_train"))
+    model = Pipeline(Standardize(), PCA(9), missing="project", limits="classical")
+    return model.fit(dataset("tep_d00_train"))
 
 
 @pytest.mark.parametrize(

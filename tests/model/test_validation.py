@@ -11,16 +11,20 @@ from mvgen import (
     LDA,
     PCA,
     PLS,
+    PLSDA,
     InputError,
     Linear,
+    MvgenWarning,
     Pipeline,
     Select,
     Standardize,
     Tree,
     cross_validate,
     holdout,
+    plsregress,
 )
 from tests.model.samples import correlated, tecator, wine
+from tests.support import dataset
 
 
 def folds_of(*arguments, **options):
@@ -151,7 +155,8 @@ def test_cross_validation_passes_its_groups_inwards():
     train, test = np.flatnonzero(groups >= 8), np.flatnonzero(groups < 8)
     scores = cross_validate(PLS("cv"), X, y, cv=[(train, test)], groups=groups)
     whole = PLS("cv").fit(X[train], y[train], groups=groups[train])
-    leaky = PLS("cv").fit(X[train], y[train])
+    with pytest.warns(MvgenWarning, match="max_components"):
+        leaky = PLS("cv").fit(X[train], y[train])
     assert whole.n_components_ < leaky.n_components_
     np.testing.assert_allclose(scores.predictions, whole.predict(X[test]))
 
@@ -164,3 +169,35 @@ def test_training_scores_are_named_so_and_never_pass_for_a_test():
     assert list(model.with_validation(scores).validation_) == ["training"]
     with pytest.raises(InputError, match="kind"):
         model.evaluate(X, y, kind="cross-validation")
+
+
+@pytest.mark.parametrize("cv", [10, 215, holdout(0.3), KFold(4, shuffle=True)], ids=str)
+@pytest.mark.parametrize("seed", [0, 5])
+def test_one_seed_gives_the_same_folds_everywhere(cv, seed):
+    X, y = tecator()
+    mse = cross_validate(PLS(10), X, y, cv=cv, seed=seed).rmse ** 2
+    assert PLS(10, cv=cv, seed=seed).fit(X, y).cv_mse_[1, -1] == pytest.approx(mse)
+    assert plsregress(X, y, 10, cv=cv, seed=seed).mse[1, -1] == pytest.approx(mse)
+
+
+def test_groups_and_classes_give_the_same_folds_everywhere():
+    (X, labels), groups = wine(), np.arange(178) // 2
+    tests = folds_of(PLSDA(3), X, labels, 5, groups)
+    pairs = [(np.delete(np.arange(178), test), test) for test in tests]
+    own = PLSDA(3, cv=5).fit(X, labels, groups=groups)
+    assert_allclose(own.cv_mse_, PLSDA(3, cv=pairs).fit(X, labels).cv_mse_)
+
+
+def test_choosing_components_says_once_when_it_stops_at_its_cap():
+    corn = dataset("corn_m5")[:60]
+    X, y = corn.loc[:, "nm1100":], corn["oil"]
+    for work in lambda: PLS("cv").fit(X, y).limits_, lambda: cross_validate(PLS("cv"), X, y):
+        with pytest.warns(MvgenWarning, match="max_components=20") as said:
+            work()
+        assert [warning.filename for warning in said] == [__file__]
+    assert 20 < PLS("cv", max_components=45).fit(X, y).n_components_ < 45
+
+
+def test_a_cap_that_the_columns_set_anyway_is_not_mentioned():
+    X = np.random.default_rng(0).normal(size=(40, 3)) * [1, 3, 9]
+    assert PLS("cv", max_components=3).fit(X, X @ [9, 3, 1]).n_components_ == 3

@@ -12,9 +12,11 @@ from sklearn import cross_decomposition, decomposition, ensemble, linear_model
 from sklearn.pipeline import make_pipeline
 
 import mvgen as mv
+from mvgen.model.migration import VERSION
 from tests.model.samples import tecator, wine
 
-FOLDER = Path(__file__).parent / "saved" / "version1"
+SAVED = Path(__file__).parent / "saved"
+FOLDER = SAVED / f"version{VERSION}"
 
 
 def example_models():
@@ -71,6 +73,7 @@ def answers(model, rows):
 
 
 if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
     for name, (model, rows) in example_models().items():
         model.save(FOLDER / f"{name}.mvgen")
         np.savez(FOLDER / f"{name}.npz", rows=rows, **answers(model, rows))

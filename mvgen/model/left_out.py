@@ -1,0 +1,130 @@
+"""What a fitted chain would have said of each of its training rows, had it never seen the row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mvgen.algorithms.checks import held_warnings
+from mvgen.errors import InputError
+from mvgen.model.chain import Chain, map_blocks
+from mvgen.model.folds import group_folds, row_folds
+from mvgen.model.inputs import Array, Labels, Responses
+from mvgen.model.training import Training
+
+if TYPE_CHECKING:
+    from mvgen.model.step import Projector, Step
+
+FOLDS = 8
+AMPLE_ROWS = 25  # for each component: two folds of a large table's subsample then suffice
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A fitted chain with its own copy of the training rows, or of a large table's subsample."""
+
+    chain: Chain
+    data: Training
+    weights: Array | None = None
+    share: float = 1.0
+    """Of the training rows, that `data` holds."""
+
+    @property
+    def _latent(self) -> Projector:
+        assert self.chain.latent is not None
+        return self.chain.latent
+
+    def past_fixed_steps(self) -> LeftOut:
+        """The same without the leading steps that no fold would change, which then run once."""
+        steps, data = list(self.chain.steps), self.data
+        while len(steps) > 1 and _is_fixed(step := steps[0]):
+            X, raw = map_blocks(step.apply, data.X), data.raw and not step.computes
+            data = replace(data, X=X, raw=raw)
+            del steps[0]
+        return replace(self, chain=Chain(tuple(steps), self.chain.missing), data=data)
+
+    @cached_property
+    def observed_channels(self) -> Array:
+        """How many of the latent step's inputs each row has."""
+        if self.chain.missing == "reject":  # only complete rows are answered
+            return np.full(len(self.data.X), self._latent.n_features_in_)
+        return np.isfinite(latent_input(self.chain, self.data.X)).sum(axis=1)
+
+    @cached_property
+    def fitted(self) -> Array:
+        """Each row's T² and Q under the chain itself."""
+        return self.chain.monitor(self.data.X)
+
+    def answers(self, formula: Callable[[Chain, Array], Array], width: int) -> Array:
+        """`formula` of each row, under the chain as refitted without the row's fold.
+
+        NaN for a row that the chain itself does not answer, or whose fold cannot be fitted.
+        """
+        usable = ~np.isnan(self.fitted[:, 0])
+        answers, folds = np.full((len(usable), width), np.nan), np.full(len(usable), -1)
+        if usable.sum() < 2:
+            return answers
+        complete = self.observed_channels == self._latent.n_features_in_
+        learnt_from = usable if self._latent.fits_gaps else complete & usable
+        folds[usable] = self._folds(np.flatnonzero(usable))
+        for fold in np.unique(folds[usable]):
+            test = folds == fold
+            if refit := self._refit(np.flatnonzero(~test), int(learnt_from[~test].sum())):
+                answers[test] = formula(refit, self.data.X[test])
+        return answers
+
+    def _folds(self, rows: Array) -> Array:
+        data = self.data if len(rows) == len(self.data.X) else _rows_of(self.data, rows)
+        units = len(rows) if data.groups is None else len(np.unique(data.groups))
+        ample = self.share < 0.5 and units >= AMPLE_ROWS * self._latent.n_features_out_
+        n_folds = 2 if ample else FOLDS
+        if data.groups is not None and units > 1:
+            return group_folds(data.groups, n_folds)
+        Z, scale = latent_input(self.chain, data.X), getattr(self._latent, "residual_scale_", None)
+        classes = data.target.codes if isinstance(data.target, Labels) else None
+        return row_folds(Z if scale is None else Z * scale, self.fitted[rows, 1], classes, n_folds)
+
+    def _refit(self, rows: Array, n_usable: int) -> Chain | None:
+        if n_usable < 2:
+            return None
+        weights = None if self.weights is None else self.weights[rows]
+        steps = tuple(
+            _frozen(step) if _is_fixed(step) else step.for_fold(n_usable, weights)
+            for step in self.chain.steps
+        )
+        chain = Chain(steps, self.chain.missing)
+        try:
+            with held_warnings():  # the user's own fit has said what there is to say
+                chain.fit(_rows_of(self.data, rows), output_wanted=False)
+        except InputError:
+            return None
+        return chain
+
+
+def latent_input(chain: Chain, X: Array) -> Array:
+    for step in chain.before_latent:
+        X = map_blocks(step.apply, X)
+    return X
+
+
+def _rows_of(data: Training, rows: Array) -> Training:
+    target, groups = data.target, None if data.groups is None else data.groups[rows]
+    if isinstance(target, Responses):
+        target = replace(target, Y=target.Y[rows])
+    elif isinstance(target, Labels):
+        target = replace(target, codes=target.codes[rows])
+    return Training(data.X[rows], None, target, data.raw, groups)
+
+
+def _is_fixed(step: Step) -> bool:
+    """Such a step is not fitted again, also because its options may be the user's own arrays."""
+    return not step.projects and (step.given or step.passes(raw=True) == 0)
+
+
+def _frozen(step: Step) -> Step:
+    return copy(step).with_arrays(step.n_features_in_)

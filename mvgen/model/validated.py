@@ -1,0 +1,116 @@
+"""Limits of T² and Q from rows that the fit did not see."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from mvgen.algorithms.blas import serial_blas
+from mvgen.algorithms.quantiles import FEWEST_VALUES, quantiles
+from mvgen.algorithms.rows import Rows
+from mvgen.model import alarms
+from mvgen.model.chain import Chain
+from mvgen.model.deferred import Deferred
+from mvgen.model.inputs import Array
+from mvgen.model.left_out import FOLDS, LeftOut
+from mvgen.model.training import Training
+
+if TYPE_CHECKING:
+    from mvgen.model.latent import Latent
+
+ROOTS = 4, 12
+"""In which the tails of T² and Q are taken as normal. The cube root suits a chi-square (Wilson and
+Hilferty), but real rows have heavier tails, and the Q of spectra is nearly log-normal."""
+
+
+def validate_limits(
+    chain: Chain, data: Training, weights: Array | None = None, share: float = 1.0
+) -> None:
+    """Give the latent step its limits, from a private copy of this share of its training rows."""
+    defer_limits(chain, lambda own: _from_training(LeftOut(own, data, weights, share)))
+
+
+def defer_limits(chain: Chain, work: Callable[[Chain], Array | None]) -> None:
+    """`work` finds the table of limits on first need, given the steps as they are now."""
+    latent = cast("Latent", chain.latent)
+    steps = tuple(map(copy, (*chain.before_latent, latent)))
+    fills = latent.fits_gaps and all(step.channelwise for step in chain.before_latent)
+    own = Chain(steps, "project" if fills else chain.missing)
+
+    def table() -> Array | None:
+        with np.errstate(all="ignore"):
+            return work(own)
+
+    latent.deferred_limits = Deferred(table)
+
+
+def _from_training(left_out: LeftOut) -> Array | None:
+    latent = cast("Latent", left_out.chain.latent)
+    curves = statistic_quantiles(left_out.past_fixed_steps(), latent)
+    return None if curves is None else limit_table(latent, *curves, row_share=1 - 1 / FOLDS)
+
+
+def statistic_quantiles(left_out: LeftOut, latent: Latent) -> tuple[Array, Array] | None:
+    """Those of T² and Q in the units of `latent`: of the rows when left out, and as fitted."""
+    data, (p, k) = left_out.data, latent.projection_.shape
+    with serial_blas(Rows(data.X).large):
+        unseen, fitted = left_out.answers(partial(_comparable, latent), 2), left_out.fitted
+    answered = np.isfinite(unseen).all(axis=1)
+    if answered.sum() < FEWEST_VALUES:
+        return None
+    if k < p and left_out.chain.missing == "project":
+        # A row with gaps has fewer of its channels left to differ in than a complete one.
+        observed = left_out.observed_channels
+        scale = np.ones_like(fitted)
+        scale[:, 1] = (1 - k / p) * observed / (observed - k).clip(1)
+        unseen, fitted = unseen * scale, fitted * scale
+    weights, groups = (None if a is None else a[answered] for a in (left_out.weights, data.groups))
+    curves = partial(quantile_curves, weights=weights, groups=groups)
+    return curves(unseen[answered]), curves(fitted[answered])
+
+
+def quantile_curves(
+    statistics: Array, weights: Array | None = None, groups: Array | None = None
+) -> Array:
+    columns = zip(statistics.T, ROOTS, strict=True)
+    return np.array([quantiles(x, alarms.DEVIATES, root, weights, groups) for x, root in columns])
+
+
+def _comparable(latent: Latent, refit: Chain, X: Array) -> Array:
+    """T² and Q under a fold's model, with T² on the scale that it has under the whole one."""
+    fold = cast("Latent", refit.latent)
+    k, fold_k = latent.n_components_, fold.n_components_
+    scale = k / fold_k
+    if not fold.has_residual_:  # T² is then Hotelling's own, whose growth on fewer rows is known
+        whole, part = (alarms.t2_limit(k, step.n_samples_, 0.9) for step in (latent, fold))
+        scale = whole / part
+    return refit.monitor(X) * [scale * fold.mean_weight_ / latent.mean_weight_, 1]
+
+
+def limit_table(latent: Latent, unseen: Array, fitted: Array, row_share: float) -> Array | None:
+    """The limits of T² and Q at each of `alarms.DEVIATES`, which together have that confidence.
+
+    `unseen` is from models that had `row_share` as many rows to learn from as `latent` had.
+
+    Each limit takes half the false alarms. But the training rows must pass too, and among many
+    noisy channels their T² is far above a new row's. Q then takes what T² leaves unused.
+    """
+    from scipy.special import log_ndtr, ndtri_exp
+
+    # Fitted rows look too good, and new ones too bad, each by a term in 1 / rows.
+    unseen = fitted + (unseen - fitted) * 2 * row_share / (1 + row_share)
+    grid = alarms.DEVIATES
+    table = np.maximum(unseen, fitted) * (1 + alarms.MARGIN)
+    if latent.has_residual_:
+        log_confidence = log_ndtr(grid)
+        half = ndtri_exp(log_confidence / 2)
+        table[0] = np.interp(half, grid, table[0])
+        log_within_t2 = log_ndtr(np.maximum(half, np.interp(table[0], unseen[0], grid)))
+        table[1] = np.interp(ndtri_exp(log_confidence - log_within_t2), grid, table[1])
+        table[1] = np.maximum(table[1], alarms.rounding_limit(latent.q_shape_))
+    sound = np.isfinite(table).all() and (table[: 1 + latent.has_residual_, -1] > 0).all()
+    return np.maximum.accumulate(table, axis=1) if sound else None
