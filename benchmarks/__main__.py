@@ -6,6 +6,7 @@ import sys
 
 # Some machines pin OpenBLAS to old kernels, which would slow the peers.
 environment = {name: v for name, v in os.environ.items() if not name.startswith("OPENBLAS_")}
-for module in ("fitting", "forward", "inference", "chips", "generation", "commands", "large"):
+modules = "alarms", "fitting", "forward", "inference", "chips", "generation", "commands", "large"
+for module in modules:
     print(f"\n## {module}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{module}"], env=environment, check=True)

@@ -3,7 +3,8 @@
     python -m benchmarks.fitting [--more] [--alone] [WORD ...]
 
 Words choose the rows whose titles hold one of them. `--more` runs other shapes, types and layouts
-than the headline ones; `--alone` leaves the peers out.
+than the headline ones; `--alone` leaves the peers out. The peers set no alarm limits, and mvgen
+works its own out on first need, so their cost has a column of its own.
 """
 
 import argparse
@@ -28,6 +29,8 @@ SETTLE = 0.15  # seconds for the threads of the last contender's BLAS to stop sp
 class Contest(NamedTuple):
     ours: Work
     peers: dict[str, Work]
+    limits: Work | None = None
+    """The limits of the model that `ours` fitted last."""
 
 
 class Case(NamedTuple):
@@ -60,10 +63,10 @@ def pca(n: int, p: int, k: int | None = 10, form: str = "", function: bool = Fal
         return PCA(k).fit_transform(X)
 
     def ours() -> object:
-        return mvgen.pca(X, num_components=k) if function else mvgen.PCA(k).fit_transform(X)
+        return mvgen.pca(X, num_components=k) if function else model.fit_transform(X)
 
-    X, _ = low_rank(n, p, form=form)
-    return Contest(ours, {"scikit-learn": peer})
+    model, (X, _) = mvgen.PCA(k), low_rank(n, p, form=form)
+    return Contest(ours, {"scikit-learn": peer}, None if function else lambda: model.limits_)
 
 
 def pls(n: int, p: int, k: int, m: int = 1, form: str = "", function: bool = False) -> Contest:
@@ -79,11 +82,12 @@ def pls(n: int, p: int, k: int, m: int = 1, form: str = "", function: bool = Fal
         return centred
 
     def ours() -> object:
-        return mvgen.plsregress(X, Y, k) if function else mvgen.PLS(k).fit(X, Y)
+        return mvgen.plsregress(X, Y, k) if function else model.fit(X, Y)
 
-    X, Y = low_rank(n, p, m, form)
+    model, (X, Y) = mvgen.PLS(k), low_rank(n, p, m, form)
     algorithms = [1] if p > n else [2] if p < 10 * k else [1, 2]  # those that may be the faster
-    return Contest(ours, {f"ikpls #{number}": partial(peer, number) for number in algorithms})
+    peers: dict[str, Work] = {f"ikpls #{number}": partial(peer, number) for number in algorithms}
+    return Contest(ours, peers, None if function else lambda: model.limits_)
 
 
 def cv(n: int, p: int, k: int, folds: int, m: int = 1) -> Contest:
@@ -165,7 +169,8 @@ def chain(n: int, p: int, steps: str) -> Contest:
         "lda": ([mvgen.LDA()], lambda: LinearDiscriminantAnalysis("lsqr").fit(X, labels)),
     }[steps]
     model = mvgen.Pipeline(*ours)
-    return Contest(partial(model.fit, X, labels if steps == "lda" else y), {"peer": peer})
+    fit = partial(model.fit, X, labels if steps == "lda" else y)
+    return Contest(fit, {"peer": peer}, None if model.latent is None else lambda: model.limits_)
 
 
 def case(
@@ -250,21 +255,29 @@ def seconds(work: Work, budget: float) -> float:
     return once if once > SLOW else best_time(work, budget)
 
 
+def with_limits(contest: Contest, plain: float, budget: float) -> str:
+    if (limits := contest.limits) is None:
+        return ""
+    both = seconds(lambda: (contest.ours(), limits()), budget)
+    return f"{duration(both)} ({both / plain:.2f}x)"
+
+
 def rows(cases: list[Case], alone: bool, budget: float) -> Iterator[list[str]]:
     ratios = []
     for title, prepare, target in cases:
         contest = prepare()
         ours = seconds(contest.ours, budget)
+        cells = [title, duration(ours), with_limits(contest, ours, budget)]
         if alone:
-            yield [title, duration(ours), "", "", ""]
+            yield [*cells, "", "", ""]
             continue
         peers = {name: seconds(work, budget) for name, work in contest.peers.items()}
         ratios.append(ratio := min(peers.values()) / ours)
         times = "; ".join(f"{name} {duration(taken)}" for name, taken in peers.items())
         verdict = "" if target is None else f"{target}x" + ("" if ratio >= target else ", missed")
-        yield [title, duration(ours), times, f"{ratio:.1f}x", verdict]
+        yield [*cells, times, f"{ratio:.1f}x", verdict]
     if ratios:
-        yield ["Geometric mean", "", "", f"{statistics.geometric_mean(ratios):.1f}x", ""]
+        yield ["Geometric mean", "", "", "", f"{statistics.geometric_mean(ratios):.1f}x", ""]
 
 
 def main() -> None:
@@ -276,7 +289,7 @@ def main() -> None:
     options = parser.parse_args()
     cases = MORE if options.more else HEADLINE
     chosen = [case for case in cases if any(word in case.title for word in options.words)]
-    header = ["Work", "mvgen", "Peers", "Speed-up", "Target"]
+    header = ["Work", "mvgen", "With limits", "Peers", "Speed-up", "Target"]
     print_table(header, rows(chosen, options.alone, options.budget))
 
 

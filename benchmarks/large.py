@@ -77,7 +77,8 @@ def difference(found: mvgen.Pipeline, X: np.ndarray, y: np.ndarray) -> float:
     for step in preprocessing:
         Z = step.fit_transform(Z)
     wanted.fit(Z, y)
-    errors = [np.abs(np.divide(found.limits_, wanted.limits_) - 1).max()]
+    classical = wanted.alarm_limits(0.99, validated=False)
+    errors = [np.abs(np.divide(found.latent.alarm_limits(0.99, False), classical) - 1).max()]
     for function in {"predict", "transform"}.intersection(wanted.functions):
         error = getattr(found, function)(X[:CHUNK_ROWS]) - getattr(wanted, function)(Z[:CHUNK_ROWS])
         errors.append((np.abs(error) / wanted.spread(function)).max())
@@ -91,7 +92,7 @@ def mapped_rows(path: Path) -> Iterator[list[str]]:
             found, seconds, peak = process.submit(fit_mapped, model, path).result()
         model.fit(X[:CHUNK_ROWS], y[:CHUNK_ROWS])
         _, in_memory = timed(model.fit, X, y)
-        error = difference(found, X, y)
+        error = max(difference(found, X, y), *np.abs(np.divide(found.limits_, model.limits_) - 1))
         yield [model.describe(), duration(seconds), peak, duration(in_memory), f"{error:.0e}"]
 
 
