@@ -41,12 +41,16 @@ def generate(
 
 
 def verify_folder(folder: Path, source: str | None, options: Checking, reading: Reading) -> None:
-    code, rows = Code.open(folder), None
-    if source is not None:
-        from mvgen.cli import data  # pandas is slow to import, and needed only here
+    code = Code.open(folder)
+    require_passed(verify(code, rows_to_verify_on(source, code.model, reading), options))
 
-        rows = data.to_verify_on(data.query(source, code.model, reading).inputs)
-    require_passed(verify(code, rows, options))
+
+def rows_to_verify_on(source: str | None, model: Pipeline, reading: Reading) -> Any:
+    if source is None:
+        return None
+    from mvgen.cli import data  # pandas is slow to import, and needed only here
+
+    return data.to_verify_on(data.query(source, model, reading).inputs)
 
 
 def verify(code: Code, rows: Any, options: Checking) -> list["Report"]:
@@ -68,6 +72,6 @@ def require_passed(reports: list["Report"]) -> None:
         raise typer.Exit(FAILED)
 
 
-def export_params(folder: Path, model: Pipeline, out: Path) -> None:
-    block = Code.open(folder).export_params(model, out)
+def export_params(folder: Path, model: Pipeline, out: Path, **options: Any) -> None:
+    block = Code.open(folder).export_params(model, out, **options)
     console.fact("Wrote", f"{out} ({len(block):,} bytes)")

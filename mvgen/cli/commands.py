@@ -162,12 +162,22 @@ def report(
 
 
 @app.command()
+@grouped
 def params(
     folder: Folder,
     model: ModelFile,
+    data: OptionalData = None,
+    *,
     out: Annotated[Path, Option(metavar="FILE", help="The parameter block to write.")],
+    byteorder: Annotated[
+        str, Option(metavar="ORDER", help="The chip's: little or big.")
+    ] = "little",
+    tolerance: Annotated[float | None, Option(metavar="SHARE", help="As for verify.")] = None,
+    reading: Reading,
 ) -> None:
-    """Export a refitted model as a parameter block, for C generated with --updatable."""
+    """Verify a refitted model in C generated with --updatable, and write its parameter block."""
     from mvgen.cli import code, models
 
-    code.export_params(folder, models.open_model(model), out)
+    refit = models.open_model(model)
+    rows = code.rows_to_verify_on(data, refit, reading)
+    code.export_params(folder, refit, out, X=rows, tolerance=tolerance, byteorder=byteorder)

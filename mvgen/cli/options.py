@@ -88,7 +88,9 @@ class Generating:
         tuple[float, float] | None, _code("LOW HIGH", "For fixed: the inputs' extremes.")
     ] = None
     input_scale: Annotated[float | None, _code("VALUE", "For fixed: units in one count.")] = None
-    input_offset: Annotated[float | None, _code("VALUE", "For fixed: the value at count 0.")] = None
+    input_offset: Annotated[
+        Text, _code("VALUE", "The reading that an input of 0 stands for. For floats, also: mean.")
+    ] = None
 
 
 @dataclass(frozen=True)

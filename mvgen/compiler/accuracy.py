@@ -54,8 +54,8 @@ def rounding_error(node: Linear, dtype: np.dtype, centred: bool = True) -> NDArr
 
 def inherited_error(row: Node, weights: NDArray, dtype: np.dtype) -> NDArray:
     """A computed row was itself rounded, at its full size."""
-    while isinstance(row, Gather) and row.size == row.source.size:
-        row, weights = row.source, weights[:, np.argsort(row.columns)]
+    if isinstance(row, Gather) and row.size == row.source.size:  # merely in another order
+        return inherited_error(row.source, weights[:, np.argsort(row.columns)], dtype)
     if _is_raw(row):
         return np.zeros(len(weights))
     variances = np.square(row.probes.astype(float)) @ np.square(weights.T)

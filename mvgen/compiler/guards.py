@@ -1,15 +1,17 @@
 """The guard pass: drop each check for NaN and infinity that a later check implies.
 
 Arithmetic carries NaN and infinity along, so checking one prediction covers every channel that
-went into it.
+went into it. And what follows from a normalised row needs no check, as it cannot overflow.
 """
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.compiler.operations import (
+    Constant,
     Elementwise,
     Gather,
     Guard,
@@ -20,11 +22,44 @@ from mvgen.compiler.operations import (
 )
 from mvgen.compiler.program import Function, Node, Program, in_order
 
+_FAR_FROM_OVERFLOW = 1e30
 
-def drop_implied_guards(program: Program, trust_zeros: bool) -> Program:
-    """`trust_zeros`: no compiler can see the weights, and so none can skip a product with 0."""
-    functions = {name: _trimmed(f, trust_zeros) for name, f in program.functions.items()}
+
+def drop_implied_guards(program: Program, updatable: bool) -> Program:
+    """Updatable code may get any weights, but no compiler can skip a product with their zeros."""
+    largest = cache(lambda node: _largest(node, [largest(source) for source in node.sources]))
+    functions = {}
+    for name, function in program.functions.items():
+        needed = (g for g in function.guards if updatable or largest(g.source) > _FAR_FROM_OVERFLOW)
+        functions[name] = _trimmed(replace(function, guards=tuple(needed)), trust_zeros=updatable)
     return replace(program, functions=functions)
+
+
+def _largest(node: Node, sources: list[float]) -> float:
+    """A bound on every element for the rows that get so far; infinite if NaN may be among them."""
+    match node:
+        case Normalised() if node.scale.kind in ("snv", "l1", "l2"):
+            return node.size**0.5
+        case Constant():
+            return float(np.abs(node.values).max())
+        case _ if np.inf in sources:
+            return np.inf
+        case Linear(matrix=matrix):
+            if matrix.weights is not None:
+                matrix = replace(matrix, weights=np.abs(matrix.weights))
+            centre, bias = (
+                0 if each is None else np.abs(each) for each in (node.centre, node.bias)
+            )
+            return float(
+                (matrix.apply(np.full(node.source.size, sources[0]) + centre) + bias).max()
+            )
+        case Gather() | Elementwise(function="add" | "subtract"):
+            return sum(sources)
+        case Elementwise(function="multiply"):
+            return sources[0] * sources[1]
+        case SumSquares():
+            return node.source.size * sources[0] * sources[0]
+    return np.inf
 
 
 def _trimmed(function: Function, trust_zeros: bool) -> Function:

@@ -30,10 +30,8 @@ def float_offsets(model: Pipeline, options: Options) -> NDArray | None:
     offset, profile = options.input_offset, model.profile_
     if offset is None or options.format.is_fixed:
         return None
-    if not isinstance(offset, str):
+    if not (isinstance(offset, str) and offset == "mean"):
         return _per_input(offset, model.n_features_in_, "input_offset")
-    if offset != "mean":
-        raise InputError(f'input_offset takes numbers, or "mean", not {offset!r:.60}')
     mean, shared = profile.mean.copy(), _columns_scaled_together(model)
     width = _widths(profile.low, profile.high)
     if len(shared):

@@ -263,19 +263,37 @@ class Library:
     def _matrix(self, X: Any) -> tuple[np.ndarray, bool]:
         """Rows with the columns in the model's order, and whether X was a single row."""
         names, width = self.interface["input_names"], self.interface["n_inputs"]
-        labels = getattr(X, "columns", X.index if hasattr(X, "iloc") and width > 1 else None)
-        if names and labels is not None and list(labels) != list(range(width)):
-            found = {str(label): label for label in labels}
-            if lacking := [name for name in names if name not in found]:
-                raise self.input_error(f"X lacks the columns {', '.join(map(repr, lacking[:5]))}")
-            X = X[[found[name] for name in names]]
-        rows = self._numbers(X)
+        rows = self._by_name(X, names) if names else self._numbers(X)
         single = rows.ndim == 1 and width > 1
         if rows.ndim == 1:
             rows = rows[None] if single else rows[:, None]
         if rows.ndim != 2 or rows.shape[1] != width:
             raise self.input_error(f"X must have {width} columns, but its shape is {np.shape(X)}")
         return rows, single
+
+    def _by_name(self, X: Any, names: list[str]) -> np.ndarray:
+        """The named columns of a frame, of one of its rows, or of a list of such rows."""
+        if isinstance(X, list | tuple) and any(hasattr(row, "iloc") for row in X):
+            return self._numbers([self._by_name(row, names) for row in X])
+        if hasattr(X, "column_names"):  # an Arrow table
+            X = X.to_pandas()
+        labels = getattr(X, "columns", X.index if hasattr(X, "iloc") and len(names) > 1 else None)
+        given = [] if labels is None else list(map(str, labels))
+        place = {label: column for column, label in enumerate(given)}
+        columns = [place[name] for name in names if name in place]
+        if len(columns) < len(names):
+            # The labels 0, 1, 2... are those of a frame that was given none.
+            labelled_since = (
+                _are_numbered(names) and "0" not in place and columns == sorted(columns)
+            )
+            if _are_numbered(given) or labelled_since:
+                return self._numbers(X)
+            lacking = [name for name in names if name not in place]
+            raise self.input_error(f"X lacks the columns {', '.join(map(repr, lacking[:5]))}")
+        if len(place) < len(given) and (twice := [name for name in names if given.count(name) > 1]):
+            raise self.input_error(f"X has more than one column named {twice[0]!r}")
+        is_row = getattr(X, "ndim", 2) == 1
+        return self._numbers(X.iloc[columns] if is_row else getattr(X, "iloc", X)[:, columns])
 
     def _numbers(self, X: Any) -> np.ndarray:
         """With NaN for whatever marks a missing value."""
@@ -365,6 +383,10 @@ class Library:
             return result[0] if is_scalar and X.ndim == 1 else result
 
         return shortcut
+
+
+def _are_numbered(labels: list[str]) -> bool:
+    return all(label == str(column) for column, label in enumerate(labels))
 
 
 def to_inputs(interface: dict[str, Any], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

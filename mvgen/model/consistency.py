@@ -72,6 +72,18 @@ def _check_profile(model: Pipeline, n_values: int | None) -> None:
     for function in {"predict", "transform"}.intersection(chain.functions):
         _require_form("a spread", profile.spreads[function], function, sizes)
         _require((profile.spreads[function] >= 0).all(), "a spread")
+    _require(len(profile.margins) in (0, len(model.steps)), "the margins")
+    for (step, Z), margins in zip(
+        chain.inputs_of_steps(profile.probes), profile.margins, strict=False
+    ):
+        with np.errstate(all="ignore"):
+            alike = step.margins(Z)
+        _require_form(
+            "a margin",
+            margins,
+            type(None) if alike is None else "m",
+            {"m": 0 if alike is None else len(alike)},
+        )
     _require((profile.low <= profile.high).all(), "the range of the inputs")
     if len(profile.probes) > N_PROBES or not answerable(chain, profile.probes).all():
         raise InputError("the model cannot answer its own probe rows")

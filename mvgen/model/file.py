@@ -16,7 +16,7 @@ from mvgen.model.base import Model
 from mvgen.model.codec import Decoder, Encoder
 from mvgen.model.consistency import check_model, check_step, saved_attributes
 from mvgen.model.limits import MAX_DESCRIPTION_BYTES, MAX_MODEL_BYTES, MAX_STEPS
-from mvgen.model.migration import VERSION, migrate
+from mvgen.model.migration import VERSION, conceal_rows, migrate
 from mvgen.model.pipeline import Pipeline, as_pipeline
 from mvgen.model.step import Step
 
@@ -179,6 +179,8 @@ def _build(description: dict[str, Any], decoder: Decoder) -> Pipeline:
     record = decoder.decode(description["record"])
     model = Pipeline.of_fitted(steps, record, **decoder.each(description["options"]))
     check_model(model)
+    if description["version"] == 1:
+        conceal_rows(model)
     return model
 
 

@@ -1,11 +1,18 @@
 """The description in an earlier version of the model file, brought up to date."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from mvgen.model.codec import Decoder
+from mvgen.model.pipeline import Pipeline
+from mvgen.model.probes import coarse_range, deviations_of, draw_probes
 
 Description = dict[str, Any]
+
+_MIXTURE_SPREAD = 0.56  # of version 1's probes, beside that of the rows that they were mixed from
 
 
 def _keep_classical_limits(description: Description, decoder: Decoder) -> None:
@@ -15,10 +22,16 @@ def _keep_classical_limits(description: Description, decoder: Decoder) -> None:
             step["fitted"]["limit_table_"] = None
 
 
+def _keep_one_run_of_channels(description: Description, decoder: Decoder) -> None:
+    unaware_of_jumps = {"SavGol": {"breaks_": np.empty(0, np.int64)}, "Detrend": {"places_": None}}
+    for step in description["steps"]:
+        step["fitted"] |= unaware_of_jumps.get(step["kind"], {})
+
+
 # What makes each version of the one before. A change edits `model.json` in place, before any of it
 # is decoded. It may put plain arrays there, and must do so for any that it has had decoded.
 CHANGES: dict[int, list[Callable[[Description, Decoder], None]]] = {
-    2: [_keep_classical_limits],
+    2: [_keep_classical_limits, _keep_one_run_of_channels],
 }
 VERSION = max(CHANGES)
 
@@ -27,3 +40,12 @@ def migrate(description: Description, decoder: Decoder) -> None:
     for version in range(description["version"] + 1, VERSION + 1):
         for change in CHANGES[version]:
             change(description, decoder)
+
+
+def conceal_rows(model: Pipeline) -> None:
+    """Version 1's ranges and probes could give a training row away, so no copy or C gets them."""
+    old = model.profile_
+    deviations = deviations_of(old.probes) / _MIXTURE_SPREAD
+    low, high = coarse_range(old.mean, old.low, old.high, deviations)
+    probes = draw_probes(model.chain, old.probes, low, high)
+    model.record = replace(model.record, profile=replace(old, probes=probes, low=low, high=high))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mvgen.algorithms.subsample import GOLDEN
 from mvgen.errors import InputError
 from mvgen.model.chain import Chain
 from mvgen.model.inputs import Array, Responses
@@ -23,7 +24,6 @@ from mvgen.model.training import SMALL_CELLS, ColumnSummary, Training, summarise
 
 FEWEST_SAMPLE_ROWS = 64
 MOST_SAMPLE_ROWS = 8192
-GOLDEN = np.uint32(2654435769)  # 2**32 over the golden ratio
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """What all plots share: their axes, their colours, and the names of a model's channels."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mvgen.errors import InputError, ToolchainError
+from mvgen.model.axis import named_places, run_starts
 from mvgen.model.latent import Latent
 from mvgen.model.pipeline import Pipeline
 from mvgen.reporting.text import inert
@@ -125,14 +125,11 @@ def channel_axis(ax: Axes, model: Pipeline, wavelengths: Any) -> tuple[np.ndarra
 
 def _spectral_axis(names: Sequence[str]) -> tuple[np.ndarray, str] | None:
     """The numbers in names such as 1100, nm900 or 602nm, if they only rise or only fall."""
-    matches = [re.fullmatch(r"(\D*)(\d+(?:[.,]\d+)?)(\D.*|)", name) for name in names]
-    parts = [match.groups() for match in matches if match]
-    if len(parts) < len(names) or len({(before, after) for before, _, after in parts}) > 1:
+    if (named := named_places(names)) is None:
         return None
-    places = np.array([float(number.replace(",", ".")) for _, number, _ in parts])
+    places, unit = named[0], named[1].lower()
     if abs(np.sign(np.diff(places)).sum()) != len(places) - 1:
         return None
-    unit = (parts[0][0] + parts[0][2]).strip(" _()[]").lower()
     titles = {"nm": "Wavelength (nm)", "wn": "Wavenumber", "cm-1": "Wavenumber (1/cm)"}
     return places, titles.get(unit, "Channel" if unit or places[0] <= 1 else "Wavelength")
 
@@ -142,8 +139,7 @@ def per_channel(
 ) -> list[Any]:
     """Lines across a spectrum, broken where channels are left out; else bars side by side."""
     handles: list[Any] = []
-    steps = np.abs(np.diff(places))
-    breaks: Any = np.flatnonzero(steps > 5 * np.median(steps)) + 1 if len(steps) else []
+    breaks = run_starts(places)
     for index, values in enumerate(series):
         colour, width = COLOURS[index % len(COLOURS)], 0.8 / len(series)
         if is_spectrum or len(places) > 10 * FEW_CHANNELS:

@@ -1,10 +1,13 @@
 """Rows on both sides of a model's limits: of T² and Q alone, of flatness, and between classes."""
 
 from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mvgen.compiler.operations import INT32_LIMIT
 from mvgen.model.chain import Chain
 from mvgen.model.latent import Latent
 from mvgen.model.pipeline import Pipeline
@@ -13,9 +16,10 @@ from mvgen.run.reference import row_sizes
 Named = Iterator[tuple[str, NDArray]]
 
 _OF_LIMIT = (0.5, 0.98, 1.02, 2)
+_OF_TOP = (0.1, 0.5, 2, 20, 200)  # a channel's part overflows later than the sum does
 _OF_FLOOR = (0.8, 1.25)
-_STARTS, _NEWTON_STEPS = 4, 6
-_NUDGE = 1e-4
+_JAGGED_ROWS, _NEWTON_STEPS = 4, 6
+_NUDGE = _DAMPING = 1e-4
 _BISECTIONS = 12
 
 
@@ -38,7 +42,12 @@ def astride_classes(model: Pipeline, count: int) -> Named:
 def astride_floors(model: Pipeline, floors: list[float], used: list[int] | slice) -> Named:
     """A probe, faded towards each row that some chain finds flat."""
     probe, mean = model.profile_.probes[0], model.profile_.mean
-    flat = np.repeat([0 * mean, 0 * mean + probe[used].mean(), mean], len(_OF_FLOOR), axis=0)
+    leading = list(takewhile(lambda step: step.channelwise, model.steps))
+    blank = np.zeros((1, leading[-1].n_features_out_ if leading else len(mean)))
+    for earlier in reversed(leading):  # such as the white reference, which absorbs nothing
+        blank = earlier.invert(blank)
+    centres = [np.nan_to_num(blank[0]), 0 * mean + probe[used].mean(), mean]
+    flat = np.repeat(centres, len(_OF_FLOOR), axis=0)
     shares = np.resize(_OF_FLOOR, len(flat))
     for place, floor in enumerate(floors):
         low, high = np.full((2, len(flat), 1), [[[-1100.0]], [[0]]])  # powers of two
@@ -53,16 +62,21 @@ def astride_floors(model: Pipeline, floors: list[float], used: list[int] | slice
                 yield f"at {share:g} of the least size for {step.describe()}", row
 
 
-def astride_limits(model: Pipeline) -> Named:
-    """Rows on which one of T² and Q nears and passes its limit, while the other stays small."""
+def astride_limits(model: Pipeline, interface: dict[str, Any]) -> Named:
+    """Rows on which one of T² and Q passes its limit, then overflows, while the other is small."""
     search = _LimitSearch(model)
-    for place, title in enumerate(("T2", "Q")):
-        if np.isfinite(model.limits_[place]) and (row := search.alone(place)) is not None:
-            for share in _OF_LIMIT:
-                yield (
-                    f"with {title} alone at about {share:g} of its limit",
-                    search.scaled(row, place, share),
-                )
+    for place, (title, limit) in enumerate(zip(("T2", "Q"), model.limits_, strict=True)):
+        if limit == np.inf or (row := search.alone(place)) is None:
+            continue
+        for share in _OF_LIMIT:
+            name = f"with {title} alone at about {share:g} of its limit"
+            yield name, search.scaled(row, place, share)
+        output = interface["functions"]["diagnose"]["outputs"][place]
+        top = INT32_LIMIT * output["scale"][0] if output["scale"] else np.finfo(output["type"]).max
+        for share in _OF_TOP:
+            factor = np.sqrt(share / limit) * np.sqrt(float(top))
+            name = f"with {title} at about {share:g} of the most that it can hold"
+            yield name, search.mean + factor * (row - search.mean)
 
 
 class _LimitSearch:
@@ -73,7 +87,7 @@ class _LimitSearch:
         self.model, self.latent, self.limits = model, model.latent, np.array(model.limits_)
         self.score_unit = np.sqrt(model.latent.score_variance_ * self.limits[0])
         self.mean, probes = model.profile_.mean, model.profile_.probes
-        jagged = np.random.default_rng(0).standard_normal((_STARTS, len(self.mean)))
+        jagged = np.random.default_rng(0).standard_normal((_JAGGED_ROWS, len(self.mean)))
         self.directions = np.vstack([probes - self.mean, jagged * probes.std(axis=0)])
 
     def parts(self, rows: NDArray) -> list[NDArray]:
@@ -86,12 +100,25 @@ class _LimitSearch:
             residuals *= latent.residual_scale_
         return [scores / self.score_unit, residuals / np.sqrt(self.limits[1])]
 
+    def weakest_axis(self) -> NDArray:
+        """The way along the last component, which raises T² for the least change in the row."""
+        parts = np.hstack(
+            self.parts(self.mean + _NUDGE * np.vstack([0 * self.mean, self.directions]))
+        )
+        slopes = np.nan_to_num((parts[1:] - parts[0]) / _NUDGE, posinf=0, neginf=0)
+        wanted = np.zeros(slopes.shape[1])
+        wanted[np.flatnonzero(np.isfinite(self.score_unit))[-1:]] = 1
+        return self.step(slopes, wanted)
+
+    def step(self, slopes: NDArray, change: NDArray) -> NDArray:
+        """Damped, so that the row stays as near the usual ones as it can."""
+        damped = slopes @ slopes.T + _DAMPING * np.eye(len(slopes))
+        return np.linalg.lstsq(damped, slopes @ change)[0] @ self.directions
+
     def alone(self, place: int) -> NDArray | None:
         """A row with this statistic at its limit and the other below its own, if one is found."""
         best, least = None, 0.9
-        for start in (
-            self.directions[: _STARTS // 2].tolist() + self.directions[-_STARTS // 2 :].tolist()
-        ):
+        for start in (self.weakest_axis(), *self.directions[[0, 1, -1]])[place:]:
             row = self.mean + start
             for _ in range(_NEWTON_STEPS):
                 parts = self.parts(np.vstack([row, row + _NUDGE * self.directions]))
@@ -104,9 +131,7 @@ class _LimitSearch:
                 if least < 0.1:
                     return best
                 slopes = (misses[1:] - misses[0]) / _NUDGE
-                # Damped, so that the row stays as near the usual ones as it can.
-                damped = slopes @ slopes.T + 1e-4 * np.eye(len(slopes))
-                row = row - np.linalg.solve(damped, slopes @ misses[0]) @ self.directions
+                row = row + self.step(slopes, -misses[0])
         return best
 
     def scaled(self, row: NDArray, place: int, share: float) -> NDArray:

@@ -11,17 +11,15 @@ from mvgen.emit.wrapper import to_inputs
 from mvgen.model.pipeline import Pipeline
 from mvgen.run.boundaries import Named
 
+_TRIES = 16  # for each row with a close vote
 _CLEARANCE = 0.02  # spreads from a computed value's cut, so that rounding leaves it on its side
 
 
 def astride_cuts(trees: Trees, model: Pipeline, interface: dict[str, Any], count: int) -> Named:
     """In the code's input type."""
     probes, source = model.profile_.probes, trees.source
-    if len(trees.forest.roots) > 1:  # between the classes, where votes are tied
-        mixed = np.random.default_rng(0).permuted(
-            np.resize(probes, (count, probes.shape[1])), axis=0
-        )
-        yield from (("mixed from many probes", row) for row in to_inputs(interface, mixed)[0])
+    if len(trees.forest.roots) > 1 and trees.size > 1 and model.classes_ is not None:
+        yield from _near_ties(model, interface, count)
     if isinstance(source.source if isinstance(source, Gather) else source, Input):
         yield from _on_inputs(trees, to_inputs(interface, probes)[0], interface, count)
         return
@@ -35,6 +33,16 @@ def astride_cuts(trees: Trees, model: Pipeline, interface: dict[str, Any], count
             probes - probes.mean(axis=0)
         )
         yield name, to_inputs(interface, reading[None])[0][0]
+
+
+def _near_ties(model: Pipeline, interface: dict[str, Any], count: int) -> Named:
+    """Of many rows with each input from another probe, those where the vote is closest."""
+    probes = model.profile_.probes
+    mixed = np.resize(probes, (_TRIES * count, probes.shape[1]))
+    mixed = np.random.default_rng(0).permuted(mixed, axis=0)
+    second, first = np.sort(model.chain.values(mixed), axis=1)[:, -2:].T
+    closest = mixed[np.argsort(first - second, kind="stable")[:count]]
+    return (("with a close vote", row) for row in to_inputs(interface, closest)[0])
 
 
 def _on_inputs(trees: Trees, typical: NDArray, interface: dict[str, Any], count: int) -> Named:

@@ -11,6 +11,7 @@ from mvgen.emit.wrapper import to_inputs
 from mvgen.model.pipeline import Pipeline
 from mvgen.run.boundaries import Named, astride_classes, astride_floors, astride_limits
 from mvgen.run.cuts import astride_cuts
+from mvgen.run.extremes import towards_saturation
 
 _MOST_CELLS = 2**21
 
@@ -28,6 +29,8 @@ def edge_rows(
         named += (_extreme_counts if typical.dtype.kind == "i" else _non_numbers)(
             typical, used, count
         )
+        if typical.dtype.kind == "i" and "diagnose" in model.functions:
+            named += towards_saturation(model, interface, typical[0].clip(-32766, 32766))
         trees = [node for node in program.nodes if isinstance(node, Trees)]
         for node in trees:
             named += astride_cuts(node, model, interface, count // len(trees))
@@ -44,7 +47,7 @@ def _readings(model: Pipeline, interface: dict[str, Any], count: int) -> Named:
         model, interface["flat_below"], interface["inputs_used"] or slice(None)
     )
     if "diagnose" in model.functions:
-        yield from astride_limits(model)
+        yield from astride_limits(model, interface)
     if model.classes_ is not None:
         yield from astride_classes(model, count)
 
