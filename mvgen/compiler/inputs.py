@@ -48,9 +48,8 @@ def choose_input_scaling(model: Pipeline, options: Options) -> Scaling:
         raise InputError("for integers, input_offset needs input_scale")
     if options.input_range is not None:
         return _spanning(*_given_range(options.input_range, size), 1)
-    *before, last = model.steps
-    if isinstance(last, TreeModel) and all(isinstance(s, Select | Standardize) for s in before):
-        return _from_cuts(model, last)
+    if is_chosen_by_cuts(model, options):
+        return _from_cuts(model)
     if profile.invented and "diagnose" not in model.functions:
         raise InputError(
             "integer code must know the range of the readings, and this model came without data: "
@@ -87,8 +86,20 @@ def _widths(low: NDArray, high: NDArray) -> NDArray:
     return np.where(high > low, high - low, np.maximum(np.abs(high), 1))
 
 
-def _from_cuts(model: Pipeline, trees: TreeModel) -> Scaling:
-    """For trees on the readings. Their cuts get the steps that they need, and a long tail none."""
+def is_chosen_by_cuts(model: Pipeline, options: Options) -> bool:
+    """For trees on the readings. The range then holds every cut, so all beyond it go one way."""
+    *before, last = model.steps
+    is_free = (
+        options.format.is_fixed and options.input_scale is None and options.input_range is None
+    )
+    is_bare = all(isinstance(step, Select | Standardize) for step in before)
+    return is_free and is_bare and isinstance(last, TreeModel)
+
+
+def _from_cuts(model: Pipeline) -> Scaling:
+    """The cuts get the steps that they need, and a long tail none."""
+    trees = model.steps[-1]
+    assert isinstance(trees, TreeModel)
     scaling = _spanning(model.profile_.low, model.profile_.high, _TREE_HEADROOM)
     columns: NDArray = np.arange(model.n_features_in_)
     mean, unit = np.full((2, len(columns)), [[0.0], [1.0]])
@@ -104,9 +115,9 @@ def _from_cuts(model: Pipeline, trees: TreeModel) -> Scaling:
     np.maximum.at(last, nodes.feature[is_cut], nodes.cut[is_cut])
     cut = np.flatnonzero(first <= last)
     first, last = (mean[cut] + unit[cut] * each[cut] for each in (first, last))
-    wide = scaling.scale[columns[cut]]
-    needed = np.clip(margins[cut] / _STEPS_IN_MARGIN, wide / 2**40, wide)
-    scaling.scale[columns[cut]] = step = np.maximum(needed, (last - first) / (0.8 * _COUNTS))
+    wide, finest = scaling.scale[columns[cut]], (last - first) / (0.8 * _COUNTS)
+    step = np.maximum(np.clip(margins[cut] / _STEPS_IN_MARGIN, wide / 2**40, wide), finest)
+    scaling.scale[columns[cut]] = step
     reach = 0.4 * _COUNTS * step
     scaling.offset[columns[cut]] = np.clip(
         scaling.offset[columns[cut]], last - reach, first + reach

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any
 
+from mvgen.compiler.inputs import is_chosen_by_cuts
 from mvgen.compiler.operations import Gather, IntegerRowScale, RowScale
 from mvgen.compiler.plan import Plan
 from mvgen.compiler.program import Function, Node, Output
@@ -114,6 +115,8 @@ def describe(plan: Plan, name: str) -> dict[str, Any]:
         "input_names": model.feature_names_in_ and list(model.feature_names_in_),
         "input_scale": scaling.scale.tolist() if scaling and options.format.is_fixed else None,
         "input_offset": scaling and scaling.offset.tolist(),
+        # What a reading beyond the range becomes: a rail, unless clipping it changes no answer.
+        "input_ends": [-32767, 32766] if is_chosen_by_cuts(model, options) else [-32768, 32767],
         "inputs_used": _inputs_used(plan),
         "response_names": model.response_names_ and list(model.response_names_),
         "y_is_vector": model.y_is_vector_,

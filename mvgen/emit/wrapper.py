@@ -397,7 +397,7 @@ def to_inputs(interface: dict[str, Any], X: np.ndarray) -> tuple[np.ndarray, np.
         if interface["input_scale"] is None:
             return np.array(X, interface["input_type"], order="C"), np.zeros(len(X), np.int8)
         counts = np.rint(X / interface["input_scale"])
-    rows = np.clip(np.nan_to_num(counts), -32768, 32767)
+    rows = np.clip(np.nan_to_num(counts), *interface["input_ends"])
     used = interface["inputs_used"] or slice(None)
     status = np.where(np.isin(rows[:, used], (-32768, 32767)).any(axis=1), SATURATED, OK)
     status[~np.isfinite(X[:, used]).all(axis=1)] = NOT_FINITE

@@ -47,5 +47,5 @@ def conceal_rows(model: Pipeline) -> None:
     old = model.profile_
     deviations = deviations_of(old.probes) / _MIXTURE_SPREAD
     low, high = coarse_range(old.mean, old.low, old.high, deviations)
-    probes = draw_probes(model.chain, old.probes, low, high)
+    probes = draw_probes(model.chain, old.probes, low, high, old.probes)
     model.record = replace(model.record, profile=replace(old, probes=probes, low=low, high=high))

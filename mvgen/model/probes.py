@@ -54,10 +54,12 @@ def _rounded_up(values: Array) -> Array:
     return 2 ** (np.ceil(2 * np.log2(values)) / 2)
 
 
-def draw_probes(chain: Chain, rows: Array, low: Array, high: Array) -> Array:
-    """Normal rows with the mean and covariance of these, drawn in until they are typical."""
-    # Seeded by the data: a refit repeats the draw, but nobody without the data can undo it.
-    seed = int.from_bytes(hashlib.sha256(rows.data).digest())
+def draw_probes(chain: Chain, rows: Array, low: Array, high: Array, secret: Array) -> Array:
+    """Normal rows with the mean and covariance of these, drawn in until they are typical.
+
+    The data are the `secret` seed: a refit repeats the draw, but nobody without them can undo it.
+    """
+    seed = int.from_bytes(hashlib.sha256(secret.data).digest())
     if not len(rows):
         raise InputError("the model answers none of its typical rows: pass real ones as sample=")
     rows = rows[:: -(-len(rows) // _MOST_ROWS)]

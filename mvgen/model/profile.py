@@ -73,7 +73,7 @@ class Sample:
             rmse = _root_mean_square(errors) if len(errors) else None
         low, high = coarse_range(mean, low, high, deviations_of(filled))
         answered = filled[answerable(chain, filled)]
-        probes = draw_probes(chain, answered, low, high)
+        probes = draw_probes(chain, answered, low, high, np.nan_to_num(rows))
         margins = coarse_margins(chain, answered)
         return Profile(probes, mean, low, high, spreads, rmse, margins=margins)
 

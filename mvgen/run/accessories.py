@@ -79,7 +79,7 @@ def _from_float(host: Host, trial: Trial) -> Iterator[str]:
     found, exact = found[:, trial.used], ((readings - offset) / scale)[:, trial.used]
     is_number = np.isfinite(exact).all(axis=1)
     # Half a count, and what a float's own arithmetic and offsets add.
-    error = np.abs(found - exact.clip(-32768, 32767))[is_number]
+    error = np.abs(found - exact.clip(*interface["input_ends"]))[is_number]
     if (error > 0.52 + 4 * _EPSILON * 32768).any():
         yield "the counts of from_float"
     status = np.where(np.isin(found, (-32768, 32767)).any(axis=1), wrapper.SATURATED, wrapper.OK)

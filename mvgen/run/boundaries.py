@@ -119,7 +119,7 @@ class _LimitSearch:
         """A row with this statistic at its limit and the other below its own, if one is found."""
         best, least = None, 0.9
         for start in (self.weakest_axis(), *self.directions[[0, 1, -1]])[place:]:
-            row = self.mean + start
+            row = self.scaled(self.mean + _NUDGE**0.5 * start, place, 1)
             for _ in range(_NEWTON_STEPS):
                 parts = self.parts(np.vstack([row, row + _NUDGE * self.directions]))
                 length = np.linalg.norm(parts[place], axis=1, keepdims=True)
@@ -136,7 +136,9 @@ class _LimitSearch:
 
     def scaled(self, row: NDArray, place: int, share: float) -> NDArray:
         """The row, moved along the line from the mean until the statistic has this share."""
+        centre = self.parts(self.mean[None])[place]
         for _ in range(2):
-            length = np.linalg.norm(self.parts(row[None])[place])
-            row = self.mean + (row - self.mean) * np.sqrt(share) / length
+            away = self.parts(row[None])[place] - centre
+            a, b, c = np.vdot(away, away), np.vdot(away, centre), np.vdot(centre, centre) - share
+            row = self.mean + (row - self.mean) * (np.sqrt(np.abs(b * b - a * c)) - b) / a
         return row

@@ -132,7 +132,7 @@ class Comparison:
             allowed, yardstick = _EDGE_ALLOWANCE * self.tolerance + slip + slip**2, size[:, None]
             if scale := self.described[place]["scale"]:
                 expected = expected.clip(-INT32_LIMIT * scale[0], INT32_LIMIT * scale[0])
-        allowed = np.where(trial.is_given, self.tolerance, allowed)
+        allowed = np.where(trial.is_given, self.tolerance, np.fmin(allowed, np.finfo(float).max))
         errors = np.where(self.compared[:, None], _shares(actual, expected, yardstick), 0)
 
         over = errors.max(axis=1) > allowed

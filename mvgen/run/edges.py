@@ -90,8 +90,16 @@ def _extreme_counts(typical: NDArray, used: NDArray, count: int) -> Named:
             yield f"with {value} in input {column}", _with(row, column, value)
             yield f"with {value} in input {column} alone", _with(0 * row, column, value)
 
+    deviations = typical - typical.mean(axis=0)
+    for column in _spread_over(used, 4):  # the other inputs go with it, so that no limit is passed
+        slopes = deviations[:, column] @ deviations / max(np.square(deviations[:, column]).sum(), 1)
+        for rail in (32767, -32768):
+            along = typical.mean(axis=0) + slopes * (rail - typical[:, column].mean())
+            name = f"with {rail} in input {column}, and the others to match"
+            yield name, _with(np.rint(along).clip(-32767, 32766), column, rail)
+
     # On the way to the corners, T² and Q pass the tops of their ranges.
-    random, deviations = np.random.default_rng(0), typical - typical.mean(axis=0)
+    random = np.random.default_rng(0)
     signs = [np.ones(len(row)), -np.ones(len(row)), np.resize([1, -1], len(row))]
     for deviation in deviations[: count // 32 + 1]:
         signs += [np.where(deviation < 0, -1, 1), random.choice([-1, 1], len(row))]

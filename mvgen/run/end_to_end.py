@@ -70,7 +70,7 @@ class _Judge:
     def remedy(self, row: int) -> str:
         trial = self.trial
         if is_clipped(trial)[row]:
-            return "It was clipped: give an input_range that holds all the readings."
+            return 'It was clipped: give an input_range that holds it, or use dtype "float32".'
         if trial.limits.is_fixed:
             return (
                 "The readings lose too much as 16-bit integers. Give an input_range that holds "

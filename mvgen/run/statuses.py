@@ -17,7 +17,6 @@ NAMES = {
     FLAT: "FLAT",
     TOO_FEW: "TOO_FEW",
 }
-_HUGE = 1e15  # from here on, the narrower type may overflow where Python does not
 _NEAR_FLOOR = 1.1  # within this factor of the floor, rounding decides whether a row is flat
 
 
@@ -33,7 +32,6 @@ def allowed_statuses(
     elif isinstance(model.steps[-1], TreeModel) and all(s.channelwise for s in model.steps[:-1]):
         too_few = gaps == X.shape[1]
     is_flat, may_be_flat = _flat(trial, function)
-    is_huge = (np.nan_to_num(np.abs(trial.inputs[:, trial.used]), posinf=0) > _HUGE).any(axis=1)
 
     answered = has_answer & ~is_flat
     saturated = is_clipped(trial) | at_top
@@ -41,8 +39,10 @@ def allowed_statuses(
         OK: answered & ~saturated & (gaps == 0),
         IMPUTED: answered & (gaps > 0),
         SATURATED: answered & saturated,
-        NOT_FINITE: is_huge | (~has_answer & ~may_be_flat & ~too_few) | np.isinf(X).any(axis=1),
-        FLAT: may_be_flat | (is_huge & bool(trial.interface["flat_below"])),
+        NOT_FINITE: trial.is_huge
+        | (~has_answer & ~may_be_flat & ~too_few)
+        | np.isinf(X).any(axis=1),
+        FLAT: may_be_flat | (trial.is_huge & bool(trial.interface["flat_below"])),
         TOO_FEW: too_few,
     }
 

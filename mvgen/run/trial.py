@@ -19,6 +19,7 @@ from mvgen.run.reference import expected_answers, remoteness
 from mvgen.run.report import Check, Cost
 
 _FEWEST_FOR_SPREAD = 5
+_HUGE, _FAR = 1e15, 1e10  # as a reading, and beside its usual size
 _SPREADS_OF_X = "The model came without data, so spreads are those of these rows where smaller."
 _MADE_UP = (
     "The model came without data, so these rows are made up, and real ones may fare worse. "
@@ -53,6 +54,9 @@ class Trial:
             program = _measured_on(readings, program, model)
             notes.append(_MADE_UP if X is None else _SPREADS_OF_X)
         names, edges = edge_rows(model, program, interface, size.edge_rows)
+        for title, limit in zip(("T2", "Q"), model.limits_, strict=True):
+            if limit < np.inf and not any(name.startswith(f"with {title} alone") for name in names):
+                notes.append(f"No row was found on which {title} alone is over its limit.")
         inputs = np.vstack([wrapper.to_inputs(interface, readings)[0], edges])
         return cls(
             model, interface, program, options.format, readings, numbers, inputs, names, notes
@@ -77,7 +81,18 @@ class Trial:
     def remoteness(self) -> NDArray:
         """1 for the user's rows, which get no allowance."""
         far = remoteness(self.model, self.X[~self.is_given])
+        far[self.is_huge[~self.is_given]] = np.finfo(float).max ** 0.9  # any finite answer will do
         return np.append(np.ones(len(self.readings)), far)
+
+    @cached_property
+    def is_huge(self) -> NDArray:
+        """The rows on which the narrower type may overflow where Python does not."""
+        profile = self.model.profile_
+        usual = np.maximum(profile.high - profile.low, np.abs(profile.mean))
+        largest = np.minimum(_HUGE, _FAR * np.where(usual > 0, usual, np.inf))
+        return np.asarray(
+            (np.nan_to_num(np.abs(self.X), posinf=0) > largest)[:, self.used].any(axis=1)
+        )
 
     def name(self, row: int) -> str:
         if row >= len(self.readings):

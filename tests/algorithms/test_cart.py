@@ -94,10 +94,10 @@ def test_the_two_zeros_are_one_value():
 
 
 def test_nan_stops_at_its_node():
-    tree = Tree(min_parent_size=2).fit([0, 0, 1, 1, 1], list("aabbb"))
-    assert tree.predict([np.nan, 0]).tolist() == ["b", "a"]
-    assert_allclose(tree.predict_proba([np.nan]), [[0.4, 0.6]])
-    assert tree.predict([np.inf]).tolist() == [None]
+    tree = Tree(min_parent_size=2).fit([[x, 7] for x in (0, 0, 1, 1, 1)], list("aabbb"))
+    assert tree.predict([[np.nan, 7], [0, 7]]).tolist() == ["b", "a"]
+    assert_allclose(tree.predict_proba([[np.nan, 7]]), [[0.4, 0.6]])
+    assert tree.predict([[np.inf, 7], [np.nan, np.nan]]).tolist() == [None, None]
 
 
 def test_a_very_deep_tree():

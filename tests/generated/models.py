@@ -16,6 +16,7 @@ _SPECTRAL = {
     "pls": lambda: [PLS(10)],
     "snv": lambda: [SNV(), SavGol(15, 2, deriv=1), PLS(10)],
     "msc": lambda: [mvgen.Select(range(5, 90)), MSC(), mvgen.Detrend(2), PCA(4), mvgen.Linear()],
+    "runs": lambda: [mvgen.Select(["ch3..ch40", "ch61..ch90"]), SavGol(9, 2, deriv=1), PLS(4)],
     "preprocessing": lambda: [mvgen.Absorbance(10, 0.1), SavGol(7, 2), mvgen.Normalize("max")],
 }
 _CLASSIFIERS = {
@@ -24,7 +25,7 @@ _CLASSIFIERS = {
     "tree": lambda: [Standardize(), Tree()],
     "pca_tree": lambda: [Standardize(), PCA(2), Tree()],
 }
-KINDS = [*_SPECTRAL, *_CLASSIFIERS, "gaps", "forest", "regression_forest"]
+KINDS = [*_SPECTRAL, *_CLASSIFIERS, "gaps", "forest", "regression_forest", "tied_forest"]
 INTEGER_KINDS = [kind for kind in KINDS if kind not in ("preprocessing", "gaps")]
 
 
@@ -35,6 +36,11 @@ def fitted(kind):
     if kind == "gaps":
         model = Pipeline(Standardize(), PCA(3), missing="project").fit(X)
         return model, X.mask(np.random.default_rng(0).random(X.shape) < 0.15).to_numpy()
+    if kind == "tied_forest":  # shares such as thirds, whose sums are often equal but for rounding
+        random = np.random.default_rng(0)
+        X, forest = random.standard_normal((300, 4)), RandomForestClassifier(10, min_samples_leaf=2)
+        forest.set_params(random_state=0).fit(X, random.integers(5, size=len(X)))
+        return mvgen.convert(forest, sample=X), X
     if kind.endswith("forest"):
         forest = RandomForestClassifier if kind == "forest" else RandomForestRegressor
         X = X.to_numpy()

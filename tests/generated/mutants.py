@@ -1,10 +1,11 @@
 """Wrong operators and conditions in generated C, such as a faulty compiler would write."""
 
 import json
+import random
 import re
+from contextlib import contextmanager
 from typing import NamedTuple
 
-import mvgen
 from mvgen.emit.tokens import fingerprint
 
 _OPERAND = r"(?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*"
@@ -37,6 +38,21 @@ FAULTS = {
     "status": {r"\bM_(IMPUTED|SATURATED|NOT_FINITE|FLAT|TOO_FEW|BAD_PARAMS)\b": ["M_OK"]},
     "block": {r"params->(?!crc|layout)": ["m_default_params."]},
 }
+# Between them they have every operation, number type and form of loop.
+SUBJECTS = [
+    ("pls", {}),
+    ("snv", {}),
+    ("preprocessing", {}),
+    ("runs", {"target": "native"}),
+    ("lda", {"dtype": "float64"}),
+    ("gaps", {"updatable": True}),
+    ("tree", {}),
+    ("tied_forest", {}),
+    ("pls", {"dtype": "fixed"}),
+    ("snv", {"dtype": "fixed", "target": "cortex-m4"}),
+    ("msc", {"dtype": "fixed"}),
+    ("pca_tree", {"dtype": "fixed"}),
+]
 _INERT = re.compile(r'/\*.*?\*/|^#[^\n]*|^typedef[^\n]*|"[^"\n]*"', re.DOTALL | re.MULTILINE)
 
 
@@ -64,27 +80,32 @@ def mutants_of(code):
     return found
 
 
+def sample_of(code, count):
+    return random.Random(0).sample(mutants_of(code), count)
+
+
 def describe(code, mutant):
     text = code.file(mutant.suffix).read_text()
     before, after = text[: mutant.start].rpartition("\n")[2], text[mutant.end :].partition("\n")[0]
     return f"{before}[{text[mutant.start : mutant.end]} -> {mutant.replacement}]{after}".strip()
 
 
-def verify_as_generated(code, suffix, text, X=None, **options):
-    """Verify as if mvgen itself had written this file, so that only running it can tell."""
+@contextmanager
+def as_if_generated(code, suffix, text):
+    """The file has this text, and the manifest vouches for it, so that only running it can tell."""
     paths = code.file(suffix), code.file(".manifest.json")
     originals = [path.read_bytes() for path in paths]
     try:
         paths[0].write_text(text)
         digest = fingerprint(code.header.read_text() + code.source.read_text())
         paths[1].write_text(json.dumps(code.manifest | {"fingerprint": digest}))
-        return mvgen.verify(code, X, **options)
+        yield
     finally:
         for path, content in zip(paths, originals, strict=True):
             path.write_bytes(content)
 
 
-def verify_mutant(code, mutant, X=None):
+def mutated(code, mutant):
     text = code.file(mutant.suffix).read_text()
     changed = text[: mutant.start] + mutant.replacement + text[mutant.end :]
-    return verify_as_generated(code, mutant.suffix, changed, X)
+    return as_if_generated(code, mutant.suffix, changed)

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 
 import mvgen
+from tests.support import spectra
 
 
 def random_case(seed, integers=False):
@@ -51,6 +52,22 @@ def random_case(seed, integers=False):
     if not integers:
         rows[random.random(rows.shape) < 0.3 / width] = np.nan
     return model, rows
+
+
+def random_calibration(seed, integers=False):
+    """The same on real spectra, whose smoothness makes weights large and sums cancel."""
+    random = np.random.default_rng(seed)
+    X, y, _ = spectra(["tecator", "gasoline", "corn_m5", "corn_mp5"][seed % 4])
+    choices = [
+        [mvgen.SNV(), mvgen.MSC(), *[mvgen.Normalize()] * (not integers)][
+            random.integers(3 - integers)
+        ],
+        mvgen.Detrend(int(random.integers(1, 3))),
+        mvgen.SavGol(int(random.choice([7, 15, 21])), 2, deriv=int(random.integers(3))),
+        mvgen.Select([slice(5, 45), slice(55, X.shape[1])]),
+    ]
+    steps = [choices[i] for i in random.permutation(4)[: random.integers(1, 4)]]
+    return mvgen.Pipeline(*steps, mvgen.PLS(int(random.integers(2, 13)))).fit(X[10:], y[10:]), X
 
 
 def _preprocessing(random, width, X, earlier, integers):

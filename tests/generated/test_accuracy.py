@@ -6,8 +6,8 @@ import pytest
 import mvgen
 from mvgen import MSC, PCA, PLS, SNV, Pipeline, SavGol, Standardize, Tree
 from tests.generated.models import INTEGER_KINDS, KINDS, fitted, plant_monitor
-from tests.generated.pipelines import random_case
-from tests.support import credit, dataset, plant_runs, spectra, tecator
+from tests.generated.pipelines import random_calibration, random_case
+from tests.support import credit, dataset, peak_bytes, plant_runs, spectra, tecator
 
 
 @pytest.mark.parametrize("target", ["portable", "native"])
@@ -48,6 +48,8 @@ def test_calibrations(generate, name, scatter, deriv, dtype):
         [SavGol(15, 2), SNV(), PLS(10)],
         [SNV(), mvgen.Detrend(2), PLS(15)],
         [PCA(20)],
+        [mvgen.Absorbance(), SNV(), PLS(10)],
+        [mvgen.Absorbance(7, np.linspace(0, 1, 100)), PLS(12)],
         [SavGol(15, 2, deriv=1), SNV(), PLS(10)],
         [SavGol(15, 2, deriv=2), MSC(), PLS(10)],
     ],
@@ -66,6 +68,7 @@ def test_late_components_of_smooth_spectra(generate, steps):
         ("tecator", [mvgen.Normalize()]),
         ("corn_m5", [mvgen.Normalize()]),
         ("corn_m5", [SNV()]),
+        ("corn_m5", [mvgen.Detrend(2), SNV()]),
         ("corn_m5", [SavGol(15, 2, deriv=1), SNV(ddof=0), Standardize()]),
     ],
     ids=str,
@@ -173,3 +176,25 @@ def test_random_pipelines(generate, seed):
     updatable = dtype != "fixed" and seed % 7 == 0
     report = mvgen.verify(generate(model, dtype=dtype, target=target, updatable=updatable), X)
     assert report.ok, f"{model}\n{report}"
+
+
+def test_late_components_of_long_rows_with_sharp_bands(generate):
+    table = dataset("napalm_train")
+    X, y = table.iloc[:, 3:], table["benzene"]
+    report = mvgen.verify(
+        generate(Pipeline(MSC(), SavGol(11, 2, 2), PLS(12)).fit(X[:15], y[:15])), X
+    )
+    assert report.ok, report
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_pipelines_on_real_spectra(generate, seed):
+    dtype, target = ["float32", "float32", "fixed"][seed % 3], ["portable", "native"][seed % 2]
+    model, X = random_calibration(seed, integers=dtype == "fixed")
+    report = mvgen.verify(generate(model, dtype=dtype, target=target, updatable=seed % 6 == 0), X)
+    assert report.ok, f"{model}\n{report}"
+
+
+def test_a_wide_filter_takes_memory_in_proportion(generate):
+    X = np.random.default_rng(0).standard_normal((30, 4000)).cumsum(axis=1)
+    assert peak_bytes(generate, Pipeline(SavGol(501, 3), PCA(3)).fit(X)) < 200e6

@@ -1,11 +1,17 @@
 """An output folder is the user's: only mvgen's own files in it ever change."""
 
+import os
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import mvgen
-from tests.generated.models import fitted
+from mvgen.emit import folder as folder_module
+from tests.generated.models import fitted, run
+from tests.support import ROOT
 
 
 def contents(folder):
@@ -96,3 +102,28 @@ def test_refusals_name_their_cause_and_write_nothing(tmp_path, model, options, m
 def test_a_folder_without_code(tmp_path):
     with pytest.raises(mvgen.InputError, match="not generated code"):
         mvgen.verify(tmp_path)
+
+
+def test_models_generated_at_once_are_all_in_the_shared_files(tmp_path, monkeypatch):
+    write = folder_module.write_atomically
+    monkeypatch.setattr(folder_module, "write_atomically", lambda f: (time.sleep(0.2), write(f)))
+    model, names = fitted("tree")[0], ["a", "b", "c"]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda name: mvgen.generate(model, tmp_path, name), names))
+    assert all(f"mvgen::{name} " in (tmp_path / "CMakeLists.txt").read_text() for name in names)
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("dtype", ["fixed", "float32"])
+def test_the_same_bytes_whatever_the_blas_kernel(tmp_path, dtype):
+    kinds = ["snv", "msc", "pls", "pca_tree"]
+    for kind in kinds:
+        fitted(kind)[0].save(tmp_path / f"{kind}.mvgen")
+    script = f"""import mvgen, sys
+for kind in {kinds}:
+    mvgen.generate(mvgen.load(kind + ".mvgen"), sys.argv[1], kind, dtype="{dtype}")"""
+    for core in ("Nehalem", "Haswell"):
+        environment = os.environ | {"OPENBLAS_CORETYPE": core, "PYTHONPATH": str(ROOT)}
+        run(sys.executable, "-c", script, core, cwd=tmp_path, env=environment)
+    for path in (tmp_path / "Nehalem").iterdir():
+        assert path.read_bytes() == (tmp_path / "Haswell" / path.name).read_bytes(), path.name

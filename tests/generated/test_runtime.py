@@ -26,6 +26,15 @@ void map_shifted(int64_t *v, const uint8_t *bits, size_t n) {
 void map_root(uint64_t *v, const uint8_t *exponent, size_t n) {
     while (n--) v[n] = (uint64_t)integer_inverse_root(v[n], exponent[n]);
 }
+void map_sum(uint64_t *a, const uint64_t *b, size_t n) {
+    while (n--) a[n] = binary64_sum(a[n], b[n]);
+}
+void map_quotient(uint64_t *a, const uint32_t *b, size_t n) {
+    while (n--) a[n] = binary64_quotient(a[n], b[n]);
+}
+void map_log_ratio(real_t *a, const real_t *b, size_t n) {
+    while (n--) a[n] = log_ratio(a[n], b[n], a[n] - b[n]);
+}
 void call_split(const int32_t *terms, int64_t *total, size_t n) {
     split_t sum = {0, 0};
     while (n--) split_add(&sum, terms[n]);
@@ -124,3 +133,23 @@ def test_integer_arithmetic(runtime, random):
     for terms in (random.integers(-(2**31), 2**31, 65535), [2**31 - 1] * 65535, [-(2**31)] * 65535):
         runtime("call_split", np.array(terms, np.int32), total)
         assert total[0] == np.sum(terms)
+
+
+def test_binary64_arithmetic_in_integers_is_the_processors(runtime):
+    random = np.random.default_rng(0)
+    a, b = random.random((2, 200_000)) * 2.0 ** random.integers(-70, 10, (2, 200_000))
+    a[:50_000], b[:50_000] = random.integers(40, size=(2, 50_000)) / random.integers(1, 40, 50_000)
+    assert (runtime("map_sum", a.copy(), b) == a + b).all()
+    a, n = a[a > 0], random.integers(1, 5000, (a > 0).sum(), np.uint32)
+    assert (runtime("map_quotient", a.copy(), n) == a / n).all()
+
+
+def test_the_logarithm_of_a_ratio_near_one_keeps_its_digits(runtime):
+    random = np.random.default_rng(0)
+    b = random.uniform(1, 9, 1000).astype(runtime.dtype)
+    a = (b * (1 + random.choice([-1, 1], 1000) * 10 ** random.uniform(-6, -0.6, 1000))).astype(
+        b.dtype
+    )
+    exact = np.log1p((a.astype(np.longdouble) - b) / b) / np.log(np.longdouble(10))
+    found = runtime("map_log_ratio", a, b)
+    np.testing.assert_allclose(found, exact, rtol=4 * np.finfo(runtime.dtype).eps)

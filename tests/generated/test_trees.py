@@ -5,6 +5,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import mvgen
 from mvgen import Pipeline, Standardize, Tree
+from tests.generated.models import fitted
 
 both_forms = pytest.mark.parametrize("target", ["portable", "native", "avr"])
 
@@ -89,3 +90,19 @@ def test_a_very_deep_tree_becomes_a_table(generate):
     code = generate(model)
     assert "while (place <" in code.source.read_text()
     assert (code.compile().predict(X) == np.arange(400) % 2).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"dtype": "float64"}, {"target": "native"}, {"dtype": "fixed"}, {"updatable": True}],
+)
+def test_tied_votes_go_scikit_learns_way(generate, options):
+    model = fitted("tied_forest")[0]
+    library = generate(model, **options).compile()
+    X = np.random.default_rng(1).standard_normal((20_000, 4)).astype(np.float32)
+    if scale := library.interface["input_scale"]:
+        offset = library.interface["input_offset"]
+        X = np.rint((X - offset) / scale) * scale + offset
+    second, first = np.sort(model.original.predict_proba(X), axis=1)[:, -2:].T
+    assert (first == second).sum() > 50 and ((first > second) & (first < second + 1e-12)).any()
+    assert (library.predict(X) == model.original.predict(X)).all()

@@ -5,8 +5,8 @@ import pytest
 
 import mvgen
 from mvgen import PLS, SNV, Pipeline, SavGol
-from tests.generated.models import KINDS, fitted, run_program
-from tests.support import spectra, tecator, wine
+from tests.generated.models import KINDS, fitted, run, run_program
+from tests.support import dataset, spectra, tecator, tool, wine
 
 
 def test_corn_moves_to_another_instrument(generate):
@@ -101,3 +101,60 @@ def test_refits_that_do_not_fit(generate, tmp_path):
     (tmp_path / "notes").write_text("not a block")
     with pytest.raises(mvgen.InputError, match="not a parameter block"):
         code.export_params(code.model, tmp_path / "notes")
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_block_for_another_response_is_refused(generate, named):
+    X, table = tecator()[0], dataset("tecator")
+    codes = [
+        generate(
+            PLS(5).fit(X, table[y] if named else table[y].values),
+            "m" if named else y,
+            updatable=True,
+        )
+        for y in ("fat", "water")
+    ]
+    own, other = (code.export_params(code.model) for code in codes)
+    assert [codes[0].compile().params_check(block) for block in (own, other)] == [0, -4]
+
+
+@pytest.mark.parametrize(
+    "steps", [[PLS(13)], [mvgen.Absorbance(), SNV(), PLS(10)], [SNV(), PLS(15)]], ids=str
+)
+def test_a_refit_keeps_the_forms_that_late_components_need(generate, steps):
+    X, y = tecator()
+    code = generate(Pipeline(*steps).fit(X[:120], y[:120]), updatable=True)
+    assert mvgen.verify(code, X).ok
+    refit = Pipeline(*steps).fit(X, y)
+    scores = code.compile().with_params(code.export_params(refit, X=X)).transform(X)
+    error = np.abs(scores - refit.transform(X.astype(np.float32)))
+    assert (error < 1e-4 * refit.spread("transform")).all()
+
+
+def test_a_refit_that_would_not_verify_is_not_exported(generate, tmp_path):
+    X = np.random.default_rng(0).standard_normal((200, 8))
+    code = generate(PLS(3).fit(X, X[:, 0]), updatable=True)
+    with pytest.raises(mvgen.InputError, match=r"(?s)does not verify.*input_offset"):
+        code.export_params(PLS(3).fit(X + 1e7, X[:, 0]), tmp_path / "refit.bin")
+    assert not (tmp_path / "refit.bin").exists()
+
+
+@pytest.mark.parametrize("kind, dtype", [("pca_tree", "float32"), ("tied_forest", "float64")])
+def test_a_big_endian_chip(generate, kind, dtype):
+    model, X = fitted(kind)
+    code = generate(model, dtype=dtype, updatable=True)
+    big, little = (list(code.export_params(model, byteorder=order)) for order in ("big", "little"))
+    (code.folder / "main.c").write_text(f"""#include "m.h"
+    static const union {{ uint8_t bytes[sizeof(m_params)]; m_params params; }}
+        big = {{{{{str(big)[1:-1]}}}}}, little = {{{{{str(little)[1:-1]}}}}};
+    static const m_input_t x[] = {{{str(X[0].tolist())[1:-1]}}};
+    int main(void) {{
+        int32_t label;
+        return m_selftest() || m_params_check(&big.params) || !m_params_check(&little.params) ||
+               m_predict_with(&big.params, x, &label) || label != {model.class_indices(X[0])};
+    }}""")
+    program = code.folder / "main"
+    run(
+        tool("powerpc-linux-gnu-gcc"), "-static", code.source, code.folder / "main.c", "-o", program
+    )
+    run(tool("qemu-ppc"), program)

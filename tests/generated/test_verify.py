@@ -66,7 +66,7 @@ def test_comments_and_attributes_may_be_added(generate):
             "predict: other labels",
         ),
         ("lda", r"outlier\[0\] = 1;", "", "diagnose: other alarms"),
-        ("pls", r"return is_finite\(\w+\[0\]\);", "return true;", "edge rows: wrong"),
+        ("pls", r"return is_finite\(response\[0\]\);", "return true;", "edge rows: wrong"),
         ("pls", r"not_a_number\(y, 1u\);", "y[0] = 0;", "edge rows: wrong"),
         ("snv", r"size <= \(least \* least\)", "size < 0", "edge rows: wrong"),
         ("snv", r"\] = (residual\[j\]|\(deviation\[j\])", r"] = 2 * \1", "contributions: Q"),
@@ -159,3 +159,44 @@ def test_the_compiler_is_cc_then_the_systems_then_ziglangs(generate, monkeypatch
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(mvgen.ToolchainError, match="pip install ziglang"):
         mvgen.verify(code)
+
+
+def test_the_flags_in_cc_win_and_are_reported(generate, monkeypatch, tmp_path):
+    (spy := tmp_path / "spy").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/log\nexec gcc "$@"\n')
+    spy.chmod(0o755)
+    monkeypatch.setenv("CC", f"{spy} -Os -march=x86-64 -Wall -Wextra -Werror")
+    code = generate(fitted("lda")[0], target="native", dtype="fixed")
+    report = mvgen.verify(code)
+    assert report.ok and code.compile().selftest() == 0
+    assert "spy -Os -march=x86-64 -Wall" in report.setting
+    assert set(re.findall(r" ?(-O\S|-march=\S+)", (tmp_path / "log").read_text())) == {
+        "-Os",
+        "-march=x86-64",
+    }
+
+
+def test_a_changed_file_is_named(generate):
+    code = generate(fitted("pls")[0])
+    with code.file(".py").open("a") as file:
+        file.write("# mine")
+    assert "Changed since it was generated: m.py" in str(mvgen.verify(code))
+    edit(code, r"second <= first", "second < first")  # which changes no answer
+    assert failed(mvgen.verify(code)) == {"code as generated"}
+
+
+def test_a_crash_is_a_failed_report_that_names_the_row(generate):
+    code = generate(fitted("pls")[0])
+    edit(code, r"not_a_number\(y, 1u\);", "*(volatile float *)0 = 0;", covertly=True)
+    assert re.search(
+        r"predict on the edge row with nan in input 0\s+crashed", str(mvgen.verify(code))
+    )
+
+
+def test_a_folder_of_the_first_release_is_refused_with_the_step_to_take(generate):
+    code = generate(fitted("pls")[0], updatable=True)
+    manifest = {"mvgen": "0.1.0"} | {key: code.manifest[key] for key in ("interface", "files")}
+    code.file(".manifest.json").write_text(json.dumps(manifest))
+    for use in (mvgen.verify, type(code).compile, lambda code: code.export_params(code.model)):
+        with pytest.raises(mvgen.InputError, match=r"mvgen 0\.1\.0.*mvgen generate.*firmware"):
+            use(code)
+    assert mvgen.verify(mvgen.generate(code.model, code.folder, "m")).ok

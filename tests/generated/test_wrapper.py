@@ -1,12 +1,17 @@
+import copy
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import mvgen
 from tests.generated.models import KINDS, fitted, run
-from tests.support import tecator, wine
+from tests.support import ROOT, tecator, wine
 
 
 def parts(answer):
@@ -102,3 +107,47 @@ def test_the_generated_module_needs_no_mvgen(generate):
     )
     printed = run(sys.executable, "-c", script, cwd=generate(model).folder)
     assert float(printed) == pytest.approx(model.predict(X[0]), abs=1e-3)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_compiled_model_can_be_copied(generate, duplicate):
+    model, X = fitted("snv")
+    refit = model.unfitted().fit(X[100:], tecator()[1][100:])
+    code = generate(model, updatable=True)
+    for library in (mvgen.compile(model), code.compile().with_params(code.export_params(refit))):
+        assert (duplicate(library).predict(X) == library.predict(X)).all()
+
+
+def test_a_damaged_or_impossible_cache_costs_only_time(tmp_path, monkeypatch):
+    model, X = fitted("lda")
+    model.save(tmp_path / "model.mvgen")
+    script = f"import mvgen; mvgen.compile(mvgen.load({str(tmp_path / 'model.mvgen')!r}))"
+    run(sys.executable, "-c", script, cwd=ROOT)
+    (library,) = (tmp_path / "cache").iterdir()
+    library.write_bytes(library.read_bytes()[:5000])
+    run(sys.executable, "-c", script, cwd=ROOT)
+    for cache in (tmp_path / "model.mvgen" / "cache", "/proc"):
+        monkeypatch.setenv("MVGEN_CACHE", str(cache))
+        assert (mvgen.compile(model).predict(X) == model.predict(X)).all()
+
+
+def test_no_model_may_take_the_name_of_a_module_that_its_wrapper_loads(generate):
+    code = generate(fitted("lda")[0])
+    script = "import sys, m; m.load(); print(*sys.modules)"
+    loaded = {
+        name.partition(".")[0]
+        for name in run(sys.executable, "-c", script, cwd=code.folder).split()
+    }
+    for name in {"numpy", "cffi", "lambda"} | (loaded & sys.stdlib_module_names):
+        with pytest.raises(mvgen.InputError, match=f"the name '{name}'"):
+            generate(fitted("lda")[0], name)
+
+
+def test_columns_go_by_label_as_in_python(generate):
+    X = pd.DataFrame(fitted("lda")[1])
+    model = mvgen.PCA(3).fit(X)
+    library, turned = generate(model, dtype="float64").compile(), X.iloc[:, ::-1]
+    named = turned.rename(columns=str)
+    tables = [turned, [turned.iloc[0], X.iloc[1]], turned.iloc[0], X.add_prefix("x")]
+    for table in [*tables, pa.table(named), pl.from_pandas(named)]:
+        np.testing.assert_allclose(library.transform(table), model.transform(table), atol=1e-9)

@@ -216,7 +216,8 @@ def test_the_profile_describes_the_rows_and_holds_none(shape):
     model = PLS(2).fit(X, y)
     profile = model.profile_
     assert_allclose(profile.mean, X.mean(axis=0), atol=1e-12)
-    assert_allclose([profile.low, profile.high], [X.min(axis=0), X.max(axis=0)], atol=1e-14)
+    assert (profile.low <= X.min(axis=0)).all() and (profile.high >= X.max(axis=0)).all()
+    assert (profile.high - profile.low <= 4 * np.ptp(X, axis=0)).all()
     assert (profile.probes > profile.low - 1e-9).all() and (
         profile.probes < profile.high + 1e-9
     ).all()
