@@ -6,7 +6,8 @@ import sys
 
 # Some machines pin OpenBLAS to old kernels, which would slow the peers.
 environment = {name: v for name, v in os.environ.items() if not name.startswith("OPENBLAS_")}
-modules = "alarms", "fitting", "forward", "inference", "chips", "generation", "commands", "large"
-for module in modules:
+trust = "alarms", "chains", "mutants"
+speed = "fitting", "forward", "inference", "chips", "generation", "commands", "large"
+for module in (*trust, *speed):
     print(f"\n## {module}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{module}"], env=environment, check=True)
