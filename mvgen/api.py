@@ -49,12 +49,13 @@ def generate(
     return Code.write(convert(model, sample=sample), folder, name, options, arduino)
 
 
-def compile(model: Any, *, dtype: Any = "float32", sample: Any = None) -> Library:
+def compile(model: Any, *, dtype: Any = None, sample: Any = None) -> Library:
     """The model as machine code for this computer, with the model's own methods.
 
+    It is in float32, unless that would lose too many of the model's digits; then in float64.
     What is built is kept in $MVGEN_CACHE, by default ~/.cache/mvgen, and may be deleted at will.
     """
-    return compiled(convert(model, sample=sample), Options.named(dtype, "native"), _cache())
+    return compiled(convert(model, sample=sample), dtype, _cache())
 
 
 def _cache() -> Path | None:

@@ -44,6 +44,10 @@ def _is_series(thing: Any) -> bool:
 
 
 def _from_rows(rows: Sequence[Any], what: str, names: Names | None) -> Any:
+    if names and set(names) <= set(getattr(rows[0], "_fields", ())):  # named tuples
+        import pandas as pd
+
+        return pd.DataFrame(rows)
     if (first := next(filter(_is_series, rows), None)) is None:
         return rows
     import pandas as pd
@@ -145,7 +149,12 @@ def row_order(given: Any, rows: Any, what: str) -> Any:
     if given is None or len(given) != len(rows) or given.equals(rows):
         return None
     given, rows = given.to_flat_index(), rows.to_flat_index()
-    shared, counting = rows.isin(given), _only_counts(given) + _only_counts(rows)
+    counting = _only_counts(given) + _only_counts(rows)
+    if (given.dtype.kind in "iu") != (rows.dtype.kind in "iu"):  # one may have been read as text
+        given, rows = given.map(str), rows.map(str)
+        if given.equals(rows):
+            return None
+    shared = rows.isin(given)
     same_labels = shared.all() and given.isin(rows).all()
     if not shared.any() or counting == 2 or (counting and not same_labels):
         return None

@@ -1,5 +1,6 @@
 """Which row of a table of responses belongs to which row of the data."""
 
+import re
 import shlex
 
 import numpy as np
@@ -79,7 +80,8 @@ def _by_other_ids(
             common = len(set(labels).intersection(other_labels))
             may_be_reset = _counts(labels) or _counts(other_labels)
             is_whole = common == len(labels)
-            if (labels == other_labels).all() or 2 * common <= len(labels):
+            is_respelt = not may_be_reset and _same_numbers_in_other_rows(labels, other_labels)
+            if (labels == other_labels).all() or (2 * common <= len(labels) and not is_respelt):
                 continue
             if is_whole and not may_be_reset:
                 console.note(f"paired the rows by {name!r} and {other_name!r}")
@@ -87,9 +89,16 @@ def _by_other_ids(
             if is_whole or not may_be_reset:
                 raise InputError(
                     f"{name!r} of {table.source} and {other_name!r} of {other.source} look like "
-                    "the same IDs in different rows. Give both columns one name, and --join it"
+                    "the same IDs in different rows. Give both columns one name and one spelling, "
+                    "and --join it"
                 )
     return table, other
+
+
+def _same_numbers_in_other_rows(*columns: np.ndarray) -> bool:
+    """As when one has S7.spc where the other has S007."""
+    first, second = ([re.findall(r"0*(\d+)", label) for label in labels] for labels in columns)
+    return first != second and sorted(first) == sorted(second)
 
 
 def _distinct(table: Table, names: list[str]) -> dict[str, np.ndarray]:

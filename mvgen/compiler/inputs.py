@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mvgen.algorithms.frames import match_columns
 from mvgen.compiler.options import Options
 from mvgen.compiler.program import Scaling
 from mvgen.errors import InputError
@@ -31,7 +32,7 @@ def float_offsets(model: Pipeline, options: Options) -> NDArray | None:
     if offset is None or options.format.is_fixed:
         return None
     if not (isinstance(offset, str) and offset == "mean"):
-        return _per_input(offset, model.n_features_in_, "input_offset")
+        return _per_input(offset, model, "input_offset")
     mean, shared = profile.mean.copy(), _columns_scaled_together(model)
     width = _widths(profile.low, profile.high)
     if len(shared):
@@ -41,13 +42,13 @@ def float_offsets(model: Pipeline, options: Options) -> NDArray | None:
 
 
 def choose_input_scaling(model: Pipeline, options: Options) -> Scaling:
-    size, profile = model.n_features_in_, model.profile_
+    profile = model.profile_
     if options.input_scale is not None:
-        return _given_scaling(options, size)
+        return _given_scaling(options, model)
     if options.input_offset is not None:
         raise InputError("for integers, input_offset needs input_scale")
     if options.input_range is not None:
-        return _spanning(*_given_range(options.input_range, size), 1)
+        return _spanning(*_given_range(options.input_range, model), 1)
     if is_chosen_by_cuts(model, options):
         return _from_cuts(model)
     if profile.invented and "diagnose" not in model.functions:
@@ -177,25 +178,28 @@ def _columns_scaled_together(model: Pipeline) -> NDArray:
     return columns[:0]
 
 
-def _given_scaling(options: Options, size: int) -> Scaling:
+def _given_scaling(options: Options, model: Pipeline) -> Scaling:
     if options.input_range is not None:
         raise InputError("give input_range or input_scale, not both")
-    scale = _per_input(options.input_scale, size, "input_scale")
+    scale = _per_input(options.input_scale, model, "input_scale")
     if not (scale > 0).all():
         raise InputError("input_scale must be positive")
     offset = 0.0 if options.input_offset is None else options.input_offset
-    return Scaling(scale, _per_input(offset, size, "input_offset"))
+    return Scaling(scale, _per_input(offset, model, "input_offset"))
 
 
-def _given_range(ends: tuple[ArrayLike, ArrayLike], size: int) -> tuple[NDArray, NDArray]:
+def _given_range(ends: tuple[ArrayLike, ArrayLike], model: Pipeline) -> tuple[NDArray, NDArray]:
     if np.iterable(ends) and len(ends) == 2:
-        low, high = (_per_input(end, size, "input_range") for end in ends)
+        low, high = (_per_input(end, model, "input_range") for end in ends)
         if (low < high).all():
             return low, high
     raise InputError("input_range must be (low, high), with low below high")
 
 
-def _per_input(values: ArrayLike | None, size: int, option: str) -> NDArray:
+def _per_input(values: ArrayLike | None, model: Pipeline, option: str) -> NDArray:
+    size = model.n_features_in_
+    if (names := model.feature_names_in_) and hasattr(values, "iloc"):
+        values = match_columns(values, names, option)
     try:
         numbers = np.broadcast_to(np.asarray(values, float), size).copy()
     except (TypeError, ValueError):

@@ -7,9 +7,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mvgen.algorithms.checks import require_choice
 from mvgen.compiler.options import Options
-from mvgen.compiler.plan import plan
+from mvgen.compiler.plan import Plan, plan
+from mvgen.compiler.selftest import reference_answers
 from mvgen.emit import wrapper
 from mvgen.emit.folder import MANIFEST, manifests, read_manifest, write_folder
 from mvgen.emit.tables import ParameterBlock
@@ -176,10 +179,29 @@ class Code:
         )
 
 
-def compiled(model: Pipeline, options: Options, cache: Path | None) -> wrapper.Library:
+def compiled(model: Pipeline, dtype: Any, cache: Path | None) -> wrapper.Library:
     """Only the built library is kept, so that the same model is compiled once."""
-    unit = Unit(plan(model, options), "model")
-    return _library(unit.interface, (unit.source.encode(), unit.header.encode()), cache)
+    unit = Unit(plan(model, Options.named(dtype or "float32", "native")), "model")
+    library = _library(unit.interface, (unit.source.encode(), unit.header.encode()), cache)
+    if dtype is None and not _answers_probes(library, unit.plan):
+        return compiled(model, "float64", cache)
+    return library
+
+
+def _answers_probes(library: wrapper.Library, planned: Plan) -> bool:
+    """Within ten times the tolerance, the rounding of the readings included."""
+    model, limits = planned.model, planned.options.format
+    probes = model.profile_.probes
+    for name, function in planned.program.functions.items():
+        if name == "contributions":
+            continue  # its parts are those of diagnose
+        tolerance = limits.statistic_tolerance if name == "diagnose" else limits.value_tolerance
+        answers = library.run(name, probes)[1], reference_answers(model, name, probes)
+        for output, found, expected in zip(function.outputs, *answers, strict=True):
+            allowed = 0 if output.yardstick is None else 10 * tolerance * output.yardstick
+            if not (np.abs(found - expected) <= allowed).all():
+                return False
+    return True
 
 
 def _library(

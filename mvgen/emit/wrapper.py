@@ -275,6 +275,8 @@ class Library:
         """The named columns of a frame, of one of its rows, or of a list of such rows."""
         if isinstance(X, list | tuple) and any(hasattr(row, "iloc") for row in X):
             return self._numbers([self._by_name(row, names) for row in X])
+        if isinstance(X, list) and X and set(names) <= set(getattr(X[0], "_fields", ())):
+            return self._numbers([[getattr(row, name) for name in names] for row in X])
         if hasattr(X, "column_names"):  # an Arrow table
             X = X.to_pandas()
         labels = getattr(X, "columns", X.index if hasattr(X, "iloc") and len(names) > 1 else None)
@@ -316,6 +318,10 @@ class Library:
             if self.interface["input_scale"] is not None and (status == SATURATED).any():
                 message = f"{(status == SATURATED).sum()} rows saturated the integer formats"
                 warnings.warn(f"{message}; run() gives each row's status", stacklevel=2)
+                if function not in ("diagnose", "contributions"):  # nothing else would mark them
+                    status = np.where(status == SATURATED, NOT_FINITE, status)
+                    blank = np.nan if outputs[0].dtype.kind == "f" else -1
+                    outputs = [np.where(status[:, None] < 0, blank, each) for each in outputs]
             if function == "predict" and self.classes_ is not None:
                 outputs = [_labels(self.classes_, outputs[0][:, 0], status)]
             elif function == "diagnose" or (

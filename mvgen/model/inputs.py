@@ -165,6 +165,8 @@ def as_labels(y: Any, n_rows: int) -> Labels:
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(f"y must hold a label for each of {n_rows} rows, not shape {labels.shape}")
     classes, codes = factorize(labels.ravel(), "y")
+    if len(classes) and classes[0] == "":
+        raise InputError(f"y has no label in row {codes.argmin()}")
     require_classes(classes, n_rows)
     return Labels(classes, codes, response_names(y))
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.compiler.inputs import share_rounded_across_cuts
+from mvgen.compiler.program import Scaling
 from mvgen.model.latent import Latent
 from mvgen.model.pipeline import Pipeline
 from mvgen.model.tree import TreeModel
@@ -65,7 +66,8 @@ class _Judge:
         return max(self.trial.limits.changed_share, _OF_OWN_ERROR * own)
 
     def advice(self, row: int, what: str) -> str:
-        return f"On {self.trial.name(row)}, {self.name} {what}. {self.remedy(row)}"
+        hint = " Real rows may fare better than probes." * (self.trial.numbers is None)
+        return f"On {self.trial.name(row)}, {self.name} {what}. {self.remedy(row)}{hint}"
 
     def remedy(self, row: int) -> str:
         trial = self.trial
@@ -117,7 +119,12 @@ class _Judge:
 
     def cuts(self) -> Check:
         """Probes do not crowd where the training rows did, but the profile tells how those did."""
-        share = share_rounded_across_cuts(self.trial.model, self.trial.X[self.trial.is_given])
+        trial, probes = self.trial, self.trial.model.profile_.probes
+        rounded = trial.X[trial.is_given]
+        if scale := trial.interface["input_scale"]:  # clipping is another matter
+            scaling = Scaling(np.array(scale), np.array(trial.interface["input_offset"]))
+            rounded = scaling.to_real(np.rint(scaling.to_counts(probes)))
+        share = share_rounded_across_cuts(trial.model, rounded)
         allowed = self.changed_share
         advice = f"The cuts seem finer than the inputs; real rows would tell. {self.remedy(0)}"
         subject = "predict: rows rounded across a cut, estimated"

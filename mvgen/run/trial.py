@@ -46,7 +46,7 @@ class Trial:
     def of(
         cls, model: Pipeline, interface: dict[str, Any], options: Options, X: Any, size: "Size"
     ) -> "Trial":
-        readings, numbers, notes = model.profile_.probes, None, list[str]()
+        readings, numbers, notes = _probes_in_range(model, interface), None, list[str]()
         if X is not None:
             readings, numbers, notes = _given_rows(model, interface, X, size.most_rows)
         program = lower(model, options)
@@ -138,6 +138,17 @@ class Run:
     def note_selftest(self, status: int) -> None:
         advice = "The code's own self-test fails: its answers are not those that were stored in it."
         self.checks.append(Check("selftest: status", str(status), "0", status == 0, advice))
+
+
+def _probes_in_range(model: Pipeline, interface: dict[str, Any]) -> NDArray:
+    """Normal draws go where readings cannot, so a range that may be right limits them."""
+    probes, mean = model.profile_.probes, model.profile_.mean
+    if interface["input_scale"] is None:
+        return probes
+    low, high = interface["input_offset"] + np.outer([-32767, 32766], interface["input_scale"])
+    # No readings within a range can vary by more than this (Bhatia and Davis).
+    may_be_right = (high - mean) * (mean - low) >= probes.var(axis=0) / 2
+    return np.where(may_be_right, probes.clip(low, high), probes)
 
 
 def _given_rows(

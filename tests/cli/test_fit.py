@@ -245,3 +245,14 @@ def test_help_imports_nothing_heavy():
     assert "--steps" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and not imported & {"numpy", "pandas", "jinja2", "cffi"}
+
+
+def test_ids_in_another_spelling_and_order_are_not_paired_by_position(run):
+    table = dataset("tecator")
+    table.iloc[:, 3:].assign(file=[f"S{i}.spc" for i in table.index]).to_csv("x.csv", index=False)
+    lab = table[["fat"]].assign(sample=[f"s{i:03}" for i in table.index])
+    line = "fit x.csv --responses y.csv --response fat --steps 'pls(5)'"
+    lab.sample(frac=1, random_state=0).to_csv("y.csv", index=False)
+    assert "same IDs in different rows" in run(line, status=2).err
+    lab.to_csv("y.csv", index=False)
+    run(line)

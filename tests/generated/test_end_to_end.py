@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mvgen
@@ -99,6 +100,14 @@ def test_every_function_reports_an_input_at_a_rail(generate, kind):
         assert (library.run_raw(function, rows)[0] == SATURATED).all()
 
 
+@pytest.mark.parametrize("kind", ["pls", "lda"])
+def test_python_gives_no_bare_answer_for_a_clipped_row(generate, kind):
+    model, X = fitted(kind)
+    with pytest.warns(UserWarning, match="saturated"):
+        answers = generate(model, dtype="fixed").compile().predict([X[0], 100 * X[0]])
+    assert pd.isna(answers).tolist() == [False, True]
+
+
 @pytest.mark.parametrize("last", [PLS(6), PLSDA(4), PCA(4)], ids=str)
 @pytest.mark.parametrize("before", [[], [Standardize()], [SNV(), SavGol(15, 2, 1)]], ids=str)
 def test_default_ranges_hold_later_samples(generate, before, last):
@@ -139,3 +148,32 @@ def test_no_check_is_emitted_that_cannot_fire(generate):
     assert "response_ok" not in generate(fitted("snv")[0]).source.read_text()
     code = generate(fitted("lda")[0].with_limits(t2=np.inf))
     assert "limits[0]" not in code.source.read_text() and mvgen.verify(code).ok
+
+
+@pytest.mark.parametrize("last", [PLS(3), Tree()], ids=str)
+def test_compile_takes_the_type_that_the_model_needs(last):
+    for level, dtype in ((0, "float32"), (1e7, "float64")):
+        X, y = far_from_zero(level)
+        model = Pipeline(Standardize(), last).fit(X, 1 * (y > 0) if last.classifies else y)
+        fast = mvgen.compile(model)
+        assert fast.interface["dtype"] == dtype
+        assert fast.predict(X) == pytest.approx(model.predict(X), abs=1e-4)
+
+
+@pytest.mark.parametrize("width", [17, 23, 40])
+def test_options_for_each_input_go_by_label(generate, width):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, width))).add_prefix("c")
+    offsets = pd.Series(np.arange(width) + 10.0, X.columns)
+    code = generate(PCA(2).fit(X + offsets), input_offset=offsets[::-1])
+    assert code.interface["input_offset"] == offsets.tolist() and mvgen.verify(code).ok
+
+
+def test_probes_fail_no_sound_format(generate):
+    random = np.random.default_rng(0)
+    X = random.poisson(3, (200, 8)) * 1.0
+    model = PLS(2).fit(X, X @ np.arange(8) + random.normal(size=200))
+    assert mvgen.verify(generate(model, dtype="fixed", input_range=(0, 255))).ok
+    assert not mvgen.verify(generate(model, dtype="fixed", input_range=(2, 4))).ok
+    X = random.lognormal(0, 1.5, (3000, 1))
+    model = Tree().fit(X, np.digitize(X[:, 0], [0.02, 0.05, 0.1, 1]))
+    assert mvgen.verify(generate(model, dtype="fixed")).ok

@@ -149,5 +149,8 @@ def test_columns_go_by_label_as_in_python(generate):
     library, turned = generate(model, dtype="float64").compile(), X.iloc[:, ::-1]
     named = turned.rename(columns=str)
     tables = [turned, [turned.iloc[0], X.iloc[1]], turned.iloc[0], X.add_prefix("x")]
+    rows = list(X.add_prefix("x").iloc[:, ::-1].itertuples())
+    for each in (by_name := mvgen.PCA(3).fit(X.add_prefix("x")), mvgen.compile(by_name)):
+        np.testing.assert_allclose(each.transform(rows), model.transform(X), atol=1e-3)
     for table in [*tables, pa.table(named), pl.from_pandas(named)]:
         np.testing.assert_allclose(library.transform(table), model.transform(table), atol=1e-9)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mvgen
 import mvgen.plot
 from mvgen import LDA, PCA, PLS, InputError
-from tests.support import wine
+from tests.support import tecator, wine
 
 WINE, CULTIVAR = (part.set_axis([f"w{i}" for i in range(178)]) for part in wine())
 X, Y = WINE.iloc[:, 2:], WINE.iloc[:, :2]
@@ -160,3 +160,15 @@ def test_a_gap_among_text_labels_is_no_class():
     ):
         with pytest.raises(InputError, match="no usable label in row 7"):
             use()
+
+
+def test_row_labels_that_were_read_as_text_still_pair():
+    X, y = tecator()
+    X, y = X.set_axis(X.index + 100), y.set_axis((y.index + 100).astype(str))
+    shuffled = mvgen.PLS(5).fit(X.sample(frac=1, random_state=0), y)
+    np.testing.assert_allclose(shuffled.predict(X), mvgen.PLS(5).fit(X, y).predict(X))
+
+
+def test_an_empty_label_is_a_missing_one():
+    with pytest.raises(mvgen.InputError, match="no label in row 1"):
+        mvgen.Tree().fit([1, 2, 3], ["a", "", "b"])
