@@ -146,6 +146,7 @@ def work(name):
 @pytest.mark.parametrize(
     "name, dtype, chip, instructions, flash",
     [
+        # Where docs/benchmarks.md marks a target as missed, these hold what is reached.
         ("pca", "float32", "cortex-m4", 1650, 3300),
         ("pca", "float32", "cortex-m0", 125_000, None),
         ("pca", "fixed", "cortex-m4", 1200, 2000),
@@ -157,7 +158,6 @@ def work(name):
         ("snv", "float32", "cortex-m4", 5000, 4500),
         ("snv", "fixed", "cortex-m4", 2300, 2250),
         ("snv", "fixed", "cortex-m0", 15_000, None),
-        # These two hold what is reached; docs/benchmarks.md has their targets, which are lower.
         ("tree", "float32", "cortex-m4", 59, 8400),
         ("tree", "float32", "cortex-m0", 63, None),
         ("tree", "fixed", "cortex-m4", 60, 8000),

@@ -31,7 +31,7 @@ def test_a_seeded_sample(generate, part):
             with mutated(code, mutant):
                 if mvgen.verify(code).ok:
                     survivors.append(describe(code, mutant))
-    # docs/verification.md says what the rest are.
+    # docs/benchmarks.md says what the rest are.
     assert len(survivors) <= 0.3 * 10 * len(subjects), "\n".join(survivors)
 
 
