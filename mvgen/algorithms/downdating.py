@@ -16,12 +16,11 @@ from mvgen.algorithms.components import Method, fit_components
 from mvgen.algorithms.jit import kernel
 from mvgen.algorithms.partitions import Fold
 from mvgen.algorithms.regression import GRAM_NOISE, centre_columns, rounding_noise
-from mvgen.algorithms.rows import Rows, row_products
+from mvgen.algorithms.rows import Rows, in_row_space, row_products
 from mvgen.algorithms.simpls import NO_MATRIX, NO_VECTOR, simpls
 from mvgen.algorithms.spectrum import PARTIAL_ORDER, Keep
 from mvgen.algorithms.threads import map_threads, split_evenly
 
-LEAST_PIVOT = 1e-8  # of the largest squared length among the rows
 THREAD_FLOPS = 3e5  # a smaller fold would spend its time waiting for the interpreter
 
 
@@ -49,7 +48,7 @@ def downdated_errors(
         return folds
     with serial_blas(rows.large and order < 2 * PARTIAL_ORDER):
         Y = _centred(np.asarray(rows.Y), intercept)[0]
-        shrunk = _in_row_space(rows, intercept) if n < p else rows.X
+        shrunk = in_row_space(rows, intercept) if n < p else rows.X
         source = rows if shrunk is None else Rows(shrunk)
         if shrunk is not None and len(folds) * multiplying < rotating:
             folds = _add_folds(errors, _as_given(source, intercept), Y, folds, intercept, n_jobs)
@@ -63,20 +62,6 @@ def _centred(matrix: Array, intercept: bool) -> tuple[Array, Array, Array]:
     mean, squares = np.zeros((2, matrix.shape[1]))
     centre_columns(matrix, intercept, mean, squares)
     return matrix, mean, squares
-
-
-def _in_row_space(rows: Rows, intercept: bool) -> Array | None:
-    """Short rows at the same distances from each other; None if they are nearly dependent."""
-    X = rows.X
-    products = row_products(np.subtract(X[1:], X[0], dtype=float) if intercept else X.astype(float))
-    try:
-        root = np.linalg.cholesky(products)
-    except np.linalg.LinAlgError:
-        return None
-    rounding = rows.precision**2 * np.square(X[0], dtype=float).sum()
-    if root.diagonal().min() ** 2 <= LEAST_PIVOT * products.diagonal().max() + rounding:
-        return None
-    return np.vstack([np.zeros(len(root)), root]) if intercept else root
 
 
 def _as_given(rows: Rows, intercept: bool) -> Coordinates:

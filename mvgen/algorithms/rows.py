@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 LARGE_CELLS = 2**16  # beyond this, a compiled pass is worth loading
 BLOCK_CELLS = 2**18
+LEAST_PIVOT = 1e-8  # of the largest squared length among the rows
 
 
 class Source(Protocol):
@@ -168,6 +169,20 @@ def row_products(matrix: Array) -> Array:
     from mvgen.algorithms.kernels import cross_products
 
     return cross_products(matrix.T, np.empty((matrix.shape[1], 0)), None, np.zeros(len(matrix)))[0]
+
+
+def in_row_space(rows: Rows, intercept: bool) -> Array | None:
+    """Short rows at the same distances from each other; None if they are nearly dependent."""
+    X = rows.X
+    products = row_products(np.subtract(X[1:], X[0], dtype=float) if intercept else X.astype(float))
+    try:
+        root = np.linalg.cholesky(products)
+    except np.linalg.LinAlgError:
+        return None
+    rounding = rows.precision**2 * np.square(X[0], dtype=float).sum()
+    if root.diagonal().min() ** 2 <= LEAST_PIVOT * products.diagonal().max() + rounding:
+        return None
+    return np.vstack([np.zeros(len(root)), root]) if intercept else root
 
 
 def accurate_root(source: Source, moments: Moments, centre: Array | None) -> Array:

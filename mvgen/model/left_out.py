@@ -6,11 +6,12 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from mvgen.algorithms.checks import held_warnings
+from mvgen.algorithms.rows import Rows, in_row_space
 from mvgen.errors import InputError
 from mvgen.model.chain import Chain, map_blocks
 from mvgen.model.folds import group_folds, row_folds
@@ -18,9 +19,11 @@ from mvgen.model.inputs import Array, Labels, Responses
 from mvgen.model.training import Training
 
 if TYPE_CHECKING:
-    from mvgen.model.step import Projector, Step
+    from mvgen.model.latent import Latent
+    from mvgen.model.step import Step
 
 FOLDS = 8
+WIDE = 4  # channels for each row, from which the folds are cheaper in the rows' own space
 AMPLE_ROWS = 25  # for each component: two folds of a large table's subsample then suffice
 
 
@@ -35,9 +38,8 @@ class LeftOut:
     """Of the training rows, that `data` holds."""
 
     @property
-    def _latent(self) -> Projector:
-        assert self.chain.latent is not None
-        return self.chain.latent
+    def _latent(self) -> Latent:
+        return cast("Latent", self.chain.latent)
 
     def past_fixed_steps(self) -> LeftOut:
         """The same without the leading steps that no fold would change, which then run once."""
@@ -72,11 +74,21 @@ class LeftOut:
         complete = self.observed_channels == self._latent.n_features_in_
         learnt_from = usable if self._latent.fits_gaps else complete & usable
         folds[usable] = self._folds(np.flatnonzero(usable))
+        data = self._shortened() if learnt_from.all() else self.data
         for fold in np.unique(folds[usable]):
             test = folds == fold
-            if refit := self._refit(np.flatnonzero(~test), int(learnt_from[~test].sum())):
-                answers[test] = formula(refit, self.data.X[test])
+            if refit := self._refit(data, np.flatnonzero(~test), int(learnt_from[~test].sum())):
+                answers[test] = formula(refit, data.X[test])
         return answers
+
+    def _shortened(self) -> Training:
+        """Wide rows in fewer coordinates, if the chain answers alike for any rotation of them."""
+        (n, p), latent = self.data.X.shape, self._latent
+        plain = len(self.chain.steps) == 1 and latent.residual_scale_ is None
+        if p < WIDE * n or not plain or latent.fits_gaps:
+            return self.data
+        X = in_row_space(Rows(self.data.X), intercept=bool(latent.mean_.any()))
+        return self.data if X is None else replace(self.data, X=X)
 
     def _folds(self, rows: Array) -> Array:
         data = self.data if len(rows) == len(self.data.X) else _rows_of(self.data, rows)
@@ -85,11 +97,11 @@ class LeftOut:
         n_folds = 2 if ample else FOLDS
         if data.groups is not None and units > 1:
             return group_folds(data.groups, n_folds)
-        Z, scale = latent_input(self.chain, data.X), getattr(self._latent, "residual_scale_", None)
+        Z, scale = latent_input(self.chain, data.X), self._latent.residual_scale_
         classes = data.target.codes if isinstance(data.target, Labels) else None
         return row_folds(Z if scale is None else Z * scale, self.fitted[rows, 1], classes, n_folds)
 
-    def _refit(self, rows: Array, n_usable: int) -> Chain | None:
+    def _refit(self, data: Training, rows: Array, n_usable: int) -> Chain | None:
         if n_usable < 2:
             return None
         weights = None if self.weights is None else self.weights[rows]
@@ -100,7 +112,7 @@ class LeftOut:
         chain = Chain(steps, self.chain.missing)
         try:
             with held_warnings():  # the user's own fit has said what there is to say
-                chain.fit(_rows_of(self.data, rows), output_wanted=False)
+                chain.fit(_rows_of(data, rows), output_wanted=False)
         except InputError:
             return None
         return chain

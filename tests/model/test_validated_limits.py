@@ -163,6 +163,34 @@ def test_folds_with_too_few_rows_for_the_components(n, p, k):
     assert 0.001 < mean_of(trial) < 0.03
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("name", ["gasoline", "corn_m5"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [PCA(5)],
+        [PCA(5, centered=False)],
+        [PCA(5, variable_weights="variance")],
+        [PLS(5, intercept=False)],
+        [SNV(), SavGol(15, 2, deriv=1), PLS(10)],
+        [Standardize(), PLS(5)],
+        [PPCA(3)],
+    ],
+    ids=str,
+)
+def test_wide_rows_have_the_limits_that_folds_on_every_channel_give(
+    steps, name, dtype, monkeypatch
+):
+    X, y, _ = spectra(name)
+
+    def limits():
+        return Pipeline(*steps).fit(np.asarray(X, dtype), y).limits_
+
+    shortened = limits()
+    monkeypatch.setattr("mvgen.model.left_out.WIDE", np.inf)
+    assert_allclose(shortened, limits(), rtol=1e-6)
+
+
 def test_a_large_table_with_many_components():
     X = np.random.default_rng(0).normal(size=(7000, 600))
     assert 0.002 < alarms(PCA().fit(X[:4000]), X[4000:]) < 0.025
