@@ -42,6 +42,7 @@ SPECTRA = {
     "gasoline": ("nm900", None, "octane"),
     "corn_m5": ("nm1100", None, "protein"),
     "corn_mp5": ("nm1100", None, "oil"),
+    "corn_mp6": ("nm1100", None, "starch"),
     "soil": ("1100", None, "Nt"),
     "peach": ("wl1", None, "Brix"),
     "napalm_train": ("wn700.03", None, "benzene"),
@@ -50,13 +51,15 @@ SPECTRA = {
 }
 TABLES = {
     "wine": ("alcohol", None, "cultivar"),
+    "iris": ("sepal_length", None, "species"),
+    "hald": ("C3A", None, "heat"),
     "credit_rating": ("WC_TA", "Industry", "Rating"),
     "tep_d00_train": ("XMEAS2", None, "XMEAS1"),
     "ldpe": ("Tin", "Press", "Mw"),
     "kamyr": ("tag2", None, "tag1"),
     "imports85": ("wheel_base", "city_mpg", "highway_mpg"),
 }
-CLASSIFIED = ("coffee", "wine", "credit_rating")
+CLASSIFIED = ("coffee", "wine", "iris", "credit_rating")
 
 
 def rows_of(name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -75,7 +78,7 @@ def chains_for(name: str, X: np.ndarray) -> Iterator[str]:
     else:
         endings += [f"pls({min(5, most)})", f"pls({most})", f"pca({most}), linear"]
     white = f"{1.25 * X.max():.3g}, {min(0, 1.25 * X.min()):.3g}"
-    for before, ending in product(SPECTRAL if name in SPECTRA else TABULAR, endings):
+    for before, ending in product(SPECTRAL if name in SPECTRA else TABULAR, dict.fromkeys(endings)):
         yield f"{before.replace('WHITE', white)}, {ending}".removeprefix(", ")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from scipy.io import loadmat
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE_DATA = ROOT / "examples" / "data"
@@ -45,6 +46,11 @@ def outside_file(relative_path):
 
 def dataset(name):
     """A table by its bare name: "tecator" from the examples, "gasoline" from outside."""
+    if name == "corn_mp6":  # the same samples as on the other two instruments
+        path = outside_file("files/eigenvector_corn.mat")
+        table = dataset("corn_mp5")
+        table.loc[:, "nm1100":] = loadmat(path)["mp6spec"]["data"].item()
+        return table
     path = EXAMPLE_DATA / f"{name}.csv"
     if not path.exists():
         path = outside_file(f"tests/{name}.csv")
