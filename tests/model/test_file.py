@@ -104,7 +104,7 @@ def test_a_damaged_table_of_limits_is_refused(table):
     "classes",
     [
         np.array(["07", "007", "温度\n*/"]),
-        np.array(["NA", "", "a\0"], dtype=object),
+        np.array(["NA", " ", "a\0"], dtype=object),
         np.array([1, 2, 2**70], dtype=object),
         np.array([-1, 0, 5], dtype=np.int8),
         np.array([0, 1, 2**63], dtype=np.uint64),
