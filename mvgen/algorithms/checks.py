@@ -52,11 +52,8 @@ def warn(message: str) -> None:
     if (held := _held.get()) is not None:
         held.append(message)
         return
-    ours, frame, level = (
-        (str(Path(__file__).parent.parent), contextlib.__file__),
-        sys._getframe(),
-        1,
-    )
+    ours = str(Path(__file__).parent.parent), contextlib.__file__
+    frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(ours):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, MvgenWarning, stacklevel=level)

@@ -15,9 +15,8 @@ from mvgen.model.probes import deviations_of
 from mvgen.model.spectral import MSC, SNV
 from mvgen.model.tree import NEAR_CUT, TreeModel
 
-_COUNTS = (
-    65532  # the range ends just short of the rails, which then mean that a reading was clipped
-)
+# The range ends just short of the rails, which then mean that a reading was clipped.
+_COUNTS = 65532
 # A range of so many of the profile's, if rounding then takes no more than this share of what
 # verification allows. New samples lie beyond the training rows, and plant faults far beyond.
 _HEADROOMS = ((16, 0.25), (8, 0.25), (4, 0.25), (3, 0.5), (2, 0.5), (1.5, 0.7))

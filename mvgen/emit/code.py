@@ -136,8 +136,7 @@ class Code:
 
     def compile(self) -> wrapper.Library:
         """Build the C for this computer and load it. The result has the model's methods."""
-        texts = self.source.read_bytes(), self.header.read_bytes()
-        return _library(self.interface, texts, None)
+        return _library(self.interface, wrapper.read_texts(self.source), None)
 
     def export_params(
         self,

@@ -395,6 +395,11 @@ def _are_numbered(labels: list[str]) -> bool:
     return all(label == str(column) for column, label in enumerate(labels))
 
 
+def at_a_rail(counts: np.ndarray) -> np.ndarray:
+    """The rows with a count at an end of the 16-bit range."""
+    return np.asarray(np.isin(counts, (-32768, 32767)).any(axis=1))
+
+
 def to_inputs(interface: dict[str, Any], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Real values in the code's input type, and the status that the conversion itself earns."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -405,7 +410,7 @@ def to_inputs(interface: dict[str, Any], X: np.ndarray) -> tuple[np.ndarray, np.
         counts = np.rint(X / interface["input_scale"])
     rows = np.clip(np.nan_to_num(counts), *interface["input_ends"])
     used = interface["inputs_used"] or slice(None)
-    status = np.where(np.isin(rows[:, used], (-32768, 32767)).any(axis=1), SATURATED, OK)
+    status = np.where(at_a_rail(rows[:, used]), SATURATED, OK)
     status[~np.isfinite(X[:, used]).all(axis=1)] = NOT_FINITE
     return rows.astype(np.int16, order="C"), status
 

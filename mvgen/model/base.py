@@ -251,14 +251,9 @@ class Model(Estimator):
         """Where each of `limits_` is from: "validated", "classical", "own"; or "none"."""
         limits, latent = self.limits_, self.chain.latent
         validated = self.limits == "validated" and latent and latent.limit_table_ is not None
+        kind = "validated" if validated else "classical"
         return tuple(
-            "own"
-            if own
-            else "none"
-            if limit == np.inf
-            else "validated"
-            if validated
-            else "classical"
+            "own" if own else "none" if limit == np.inf else kind
             for limit, own in zip(limits, self.record.limits, strict=True)
         )
 

@@ -62,13 +62,13 @@ class LeftOut:
         """Each row's T² and Q under the chain itself."""
         return self.chain.monitor(self.data.X)
 
-    def answers(self, formula: Callable[[Chain, Array], Array], width: int) -> Array:
-        """`formula` of each row, under the chain as refitted without the row's fold.
+    def answers(self, formula: Callable[[Chain, Array], Array]) -> Array:
+        """Each row's T² and Q by `formula`, under the chain as refitted without the row's fold.
 
         NaN for a row that the chain itself does not answer, or whose fold cannot be fitted.
         """
         usable = ~np.isnan(self.fitted[:, 0])
-        answers, folds = np.full((len(usable), width), np.nan), np.full(len(usable), -1)
+        answers, folds = np.full_like(self.fitted, np.nan), np.full(len(usable), -1)
         if usable.sum() < 2:
             return answers
         complete = self.observed_channels == self._latent.n_features_in_
@@ -119,9 +119,7 @@ class LeftOut:
 
 
 def latent_input(chain: Chain, X: Array) -> Array:
-    for step in chain.before_latent:
-        X = map_blocks(step.apply, X)
-    return X
+    return next(Z for step, Z in chain.inputs_of_steps(X) if step is chain.latent)
 
 
 def _rows_of(data: Training, rows: Array) -> Training:

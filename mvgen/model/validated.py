@@ -58,7 +58,7 @@ def statistic_quantiles(left_out: LeftOut, latent: Latent) -> tuple[Array, Array
     """Those of T² and Q in the units of `latent`: of the rows when left out, and as fitted."""
     data, (p, k) = left_out.data, latent.projection_.shape
     with serial_blas(Rows(data.X).large):
-        unseen, fitted = left_out.answers(partial(_comparable, latent), 2), left_out.fitted
+        unseen, fitted = left_out.answers(partial(_comparable, latent)), left_out.fitted
     answered = np.isfinite(unseen).all(axis=1)
     if answered.sum() < FEWEST_VALUES:
         return None

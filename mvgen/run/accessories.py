@@ -82,7 +82,7 @@ def _from_float(host: Host, trial: Trial) -> Iterator[str]:
     error = np.abs(found - exact.clip(*interface["input_ends"]))[is_number]
     if (error > 0.52 + 4 * _EPSILON * 32768).any():
         yield "the counts of from_float"
-    status = np.where(np.isin(found, (-32768, 32767)).any(axis=1), wrapper.SATURATED, wrapper.OK)
+    status = np.where(wrapper.at_a_rail(found), wrapper.SATURATED, wrapper.OK)
     if (reply.returned != np.where(is_number, status, wrapper.NOT_FINITE)).any():
         yield "the status of from_float"
 

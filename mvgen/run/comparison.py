@@ -12,7 +12,7 @@ from mvgen.emit import wrapper
 from mvgen.model.tree import TreeModel
 from mvgen.run.reference import expected_answers, is_near_boundary, nearby_values
 from mvgen.run.report import Check
-from mvgen.run.statuses import NAMES, allowed_statuses, is_clipped
+from mvgen.run.statuses import NAMES, allowed_statuses
 from mvgen.run.trial import Answers, Trial
 
 _EDGE_ALLOWANCE = 10  # edge rows are unlike any that the model was made for
@@ -188,7 +188,7 @@ class Comparison:
         step = [each["scale"][0] for each in self.described[:2] if each["scale"]]
         doubt = np.array(step) if step else np.finfo(self.answers.raw[0].dtype).eps * limits
         may, must = ((found > limits + side * doubt).any(axis=1) for side in (-1, 1))
-        clipped = is_clipped(self.trial)
+        clipped = self.trial.is_clipped
         unexplained = self.compared & ~np.where(
             flag == 1, may | clipped, (flag == 0) & ~must & ~clipped
         )

@@ -14,7 +14,6 @@ from mvgen.model.tree import TreeModel
 from mvgen.run.comparison import Comparison
 from mvgen.run.reference import expected_answers
 from mvgen.run.report import Check
-from mvgen.run.statuses import is_clipped
 from mvgen.run.trial import Trial
 
 _OF_OWN_ERROR = 0.2  # an independent error of this share adds 2% to it
@@ -71,7 +70,7 @@ class _Judge:
 
     def remedy(self, row: int) -> str:
         trial = self.trial
-        if is_clipped(trial)[row]:
+        if trial.is_clipped[row]:
             return 'It was clipped: give an input_range that holds it, or use dtype "float32".'
         if trial.limits.is_fixed:
             return (

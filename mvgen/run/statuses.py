@@ -34,7 +34,7 @@ def allowed_statuses(
     is_flat, may_be_flat = _flat(trial, function)
 
     answered = has_answer & ~is_flat
-    saturated = is_clipped(trial) | at_top
+    saturated = trial.is_clipped | at_top
     return {
         OK: answered & ~saturated & (gaps == 0),
         IMPUTED: answered & (gaps > 0),
@@ -45,12 +45,6 @@ def allowed_statuses(
         FLAT: may_be_flat | (trial.is_huge & bool(trial.interface["flat_below"])),
         TOO_FEW: too_few,
     }
-
-
-def is_clipped(trial: Trial) -> NDArray:
-    if not trial.limits.is_fixed:
-        return np.zeros(len(trial.inputs), bool)
-    return np.asarray(np.isin(trial.inputs[:, trial.used], (-32768, 32767)).any(axis=1))
 
 
 def _flat(trial: Trial, function: str) -> tuple[NDArray, NDArray]:

@@ -46,8 +46,9 @@ class Trial:
     def of(
         cls, model: Pipeline, interface: dict[str, Any], options: Options, X: Any, size: "Size"
     ) -> "Trial":
-        readings, numbers, notes = _probes_in_range(model, interface), None, list[str]()
-        if X is not None:
+        if X is None:
+            readings, numbers, notes = _probes_in_range(model, interface), None, list[str]()
+        else:
             readings, numbers, notes = _given_rows(model, interface, X, size.most_rows)
         program = lower(model, options)
         if model.profile_.invented:
@@ -76,6 +77,12 @@ class Trial:
     @cached_property
     def is_given(self) -> NDArray:
         return np.arange(len(self.inputs)) < len(self.readings)
+
+    @cached_property
+    def is_clipped(self) -> NDArray:
+        if not self.limits.is_fixed:
+            return np.zeros(len(self.inputs), bool)
+        return wrapper.at_a_rail(self.inputs[:, self.used])
 
     @cached_property
     def remoteness(self) -> NDArray:
