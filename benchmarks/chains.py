@@ -15,7 +15,7 @@ import numpy as np
 
 import mvgen
 from benchmarks.timing import print_table
-from mvgen.io.steps import parse_steps
+from mvgen.cli.steps import parse_steps
 from tests.support import dataset
 
 SPECTRAL = [

@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from mvgen.run.device import Calls, Outcome, run_on_chip
+from mvgen.verification.emulators.runner import Calls, Outcome, run_on_chip
 from tests.support import dataset
 
 CHIPS = ("cortex-m4", "cortex-m0")

@@ -12,8 +12,8 @@ import numpy as np
 import mvgen
 from benchmarks import chip_peers
 from benchmarks.timing import print_table
-from mvgen.emit.wrapper import to_inputs
-from mvgen.run.device import Calls, Outcome, run_on_chip
+from mvgen.codegen.wrapper import to_inputs
+from mvgen.verification.emulators.runner import Calls, Outcome, run_on_chip
 
 
 def models() -> dict[str, mvgen.Pipeline]:

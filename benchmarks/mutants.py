@@ -14,11 +14,11 @@ import numpy as np
 
 import mvgen
 from benchmarks.timing import print_table
-from mvgen.emit.code import Code
-from mvgen.run import host
-from mvgen.run.trial import Run, Size, Trial
-from tests.generated.models import fitted
-from tests.generated.mutants import FAULTS, SUBJECTS, describe, mutated, sample_of
+from mvgen.codegen.code import Code
+from mvgen.verification import host
+from mvgen.verification.trial import Run, Size, Trial
+from tests.models import fitted
+from tests.verification.mutants import FAULTS, SUBJECTS, describe, mutated, sample_of
 
 PER_SUBJECT = 100
 OTHER_ROWS = 3000

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import mvgen
-from mvgen.emit.wrapper import find_compiler
+from mvgen.codegen.wrapper import find_compiler
 
 random = np.random.default_rng(0)
 gains = random.standard_normal((3, 12))

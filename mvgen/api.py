@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from mvgen.codegen.code import Code, compiled
+from mvgen.codegen.text import default_name
+from mvgen.codegen.wrapper import Library
 from mvgen.compiler.options import Options
-from mvgen.emit.code import Code, compiled
-from mvgen.emit.text import default_name
-from mvgen.emit.wrapper import Library
 from mvgen.files import StrPath
-from mvgen.io.convert import convert
+from mvgen.importers.convert import convert
 
 if TYPE_CHECKING:
-    from mvgen.run.report import Report
+    from mvgen.verification.report import Report
 
 
 def generate(
@@ -81,7 +81,7 @@ def verify(
     The rows are X, or the model's probes, and always some edge rows. `on` is "host" or a chip.
     `tolerance` replaces the default for values, as a share of their spread.
     """
-    from mvgen.run.verification import verify_code
+    from mvgen.verification.verify import verify_code
 
     code = code if isinstance(code, Code) else Code.open(code)
     return verify_code(code, X, on, tolerance, toolchain)

@@ -1,5 +1,12 @@
 """What mvgen raises. Each message names its cause, and is fit to show without a traceback."""
 
+import contextlib
+import sys
+import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+from pathlib import Path
+
 
 class MvgenError(Exception):
     """The base of every error that mvgen raises on purpose."""
@@ -19,3 +26,38 @@ class ToolchainError(MvgenError, RuntimeError):
 
 class MvgenWarning(UserWarning):
     """A result that is usable, but not quite what was asked for."""
+
+
+_held: ContextVar[list[str] | None] = ContextVar("held warnings", default=None)
+
+
+@contextlib.contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collect what `warn` would say. Unlike a warnings filter, this leaves other threads alone."""
+    messages: list[str] = []
+    token = _held.set(messages)
+    try:
+        yield messages
+    finally:
+        _held.reset(token)
+
+
+@contextlib.contextmanager
+def distinct_warnings() -> Iterator[None]:
+    """For work that fits many times: each warning is given once, at the end."""
+    with held_warnings() as messages:
+        yield
+    for message in dict.fromkeys(messages):
+        warn(message)
+
+
+def warn(message: str) -> None:
+    """A warning that points at the user's own line."""
+    if (held := _held.get()) is not None:
+        held.append(message)
+        return
+    ours = str(Path(__file__).parent), contextlib.__file__
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(ours):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, MvgenWarning, stacklevel=level)

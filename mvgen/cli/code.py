@@ -10,13 +10,13 @@ import mvgen
 from mvgen.cli import console
 from mvgen.cli.options import Checking, Generating, Reading
 from mvgen.cli.wording import with_option_names
+from mvgen.codegen.code import Code
+from mvgen.codegen.text import check_name, default_name
 from mvgen.compiler.options import Options
-from mvgen.emit.code import Code
-from mvgen.emit.text import check_name, default_name
 from mvgen.model.pipeline import Pipeline
 
 if TYPE_CHECKING:
-    from mvgen.run.report import Report
+    from mvgen.verification.report import Report
 
 FAILED = 1
 

@@ -10,21 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mvgen.algorithms.frames import are_numbered
 from mvgen.cli import console, gap_codes
 from mvgen.cli.options import Reading
 from mvgen.cli.pairing import note_dropped, paired
+from mvgen.data.blocks import is_mapped
+from mvgen.data.frames import are_numbered
+from mvgen.data.names import resolve_columns
 from mvgen.errors import InputError
-from mvgen.io import cells, kinds
-from mvgen.io.columns import Names, abridged
-from mvgen.io.mapped import row_runs, take_rows, thinned
-from mvgen.io.table import ReadOptions, Table, counted
-from mvgen.io.tables import open_table
-from mvgen.model.blocks import is_mapped
 from mvgen.model.chain import in_step
-from mvgen.model.channelwise import Select, resolve_columns
 from mvgen.model.pipeline import Pipeline
-from mvgen.model.step import Step
+from mvgen.steps.base import Step
+from mvgen.steps.channelwise import Select
+from mvgen.tables import cells, kinds
+from mvgen.tables.columns import Names, abridged
+from mvgen.tables.mapped import row_runs, take_rows, thinned
+from mvgen.tables.read import open_table
+from mvgen.tables.table import ReadOptions, Table, counted
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 

@@ -8,17 +8,16 @@ import numpy as np
 import pandas as pd
 
 import mvgen
-from mvgen.algorithms.checks import distinct_warnings
 from mvgen.cli import console, data, gap_codes, roles
 from mvgen.cli.options import Columns, Fitting, Measured, Reading
-from mvgen.errors import InputError
-from mvgen.io.columns import abridged
-from mvgen.io.mapped import take_rows
-from mvgen.io.steps import parse_steps
-from mvgen.io.table import Table, counted
+from mvgen.cli.steps import parse_steps
+from mvgen.errors import InputError, distinct_warnings
 from mvgen.model.display import limits_text
 from mvgen.model.file import require_replaceable
 from mvgen.model.pipeline import Pipeline
+from mvgen.tables.columns import abridged
+from mvgen.tables.mapped import take_rows
+from mvgen.tables.table import Table, counted
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from mvgen.errors import InputError
-from mvgen.io.mapped import row_runs
-from mvgen.io.table import Table, number_text
 from mvgen.model.pipeline import Pipeline
+from mvgen.tables.mapped import row_runs
+from mvgen.tables.table import Table, number_text
 
 _CODES = (-99, -200, -999, -999.25, -9999, -99999, -32768)
 

@@ -8,9 +8,9 @@ import numpy as np
 import mvgen
 from mvgen.cli import console
 from mvgen.errors import InputError
-from mvgen.io.columns import abridged
 from mvgen.model.pipeline import Pipeline
-from mvgen.model.step import Step
+from mvgen.steps.base import Step
+from mvgen.tables.columns import abridged
 
 
 def open_model(source: str, steps: str | None = None, intercept: bool = True) -> Pipeline:
@@ -19,15 +19,15 @@ def open_model(source: str, steps: str | None = None, intercept: bool = True) ->
     if steps or not intercept:
         raise InputError(f"--steps and --no-intercept are for .mat files; {source} has its chain")
     if Path(source).is_dir():
-        from mvgen.emit.code import Code
+        from mvgen.codegen.code import Code
 
         return Code.open(source).model
     return mvgen.load(source)
 
 
 def _from_matlab(path: Path, part: str | None, steps: str | None, intercept: bool) -> Pipeline:
-    from mvgen.io.arrays import mat_variables
-    from mvgen.io.steps import parse_steps
+    from mvgen.cli.steps import parse_steps
+    from mvgen.tables.arrays import mat_variables
 
     variables = mat_variables(path)
     struct, _, part = (part or "").rpartition(".")

@@ -7,9 +7,9 @@ import numpy as np
 
 from mvgen.cli import console
 from mvgen.errors import InputError
-from mvgen.io import kinds
-from mvgen.io.columns import Names
-from mvgen.io.table import Table, counted
+from mvgen.tables import kinds
+from mvgen.tables.columns import Names
+from mvgen.tables.table import Table, counted
 
 
 def paired(table: Table, other: Table, join: str | None) -> tuple[Table, Table]:

@@ -14,15 +14,15 @@ import numpy as np
 from mvgen.cli import console, data
 from mvgen.cli.models import open_model
 from mvgen.cli.options import Reading
+from mvgen.data.inputs import row_blocks
 from mvgen.errors import InputError
 from mvgen.files import require_writable, write_atomically
-from mvgen.io import cells, kinds
-from mvgen.io.export import to_csv
-from mvgen.io.mapped import row_runs
-from mvgen.io.table import counted
-from mvgen.model.inputs import row_blocks
 from mvgen.model.pipeline import Pipeline
 from mvgen.reporting.text import inert
+from mvgen.tables import cells, kinds
+from mvgen.tables.export import to_csv
+from mvgen.tables.mapped import row_runs
+from mvgen.tables.table import counted
 
 Columns = list[tuple[str, np.ndarray]]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mvgen.cli import code, console, data
 from mvgen.cli.options import Checking, Measured, Reading
-from mvgen.emit.code import Code
+from mvgen.codegen.code import Code
 from mvgen.errors import InputError
 from mvgen.files import write_atomically
 from mvgen.model.pipeline import Pipeline

@@ -10,9 +10,9 @@ from mvgen.cli import console
 from mvgen.cli.data import names_of
 from mvgen.cli.options import Columns
 from mvgen.errors import InputError
-from mvgen.io import cells, kinds
-from mvgen.io.columns import abridged
-from mvgen.io.table import Table
+from mvgen.tables import cells, kinds
+from mvgen.tables.columns import abridged
+from mvgen.tables.table import Table
 
 
 def responses(

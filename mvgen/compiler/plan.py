@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass, replace
 
-from mvgen.compiler.accuracy import Forms
-from mvgen.compiler.differences import difference_smooth_rows
-from mvgen.compiler.fixed import to_integers
-from mvgen.compiler.floats import to_floats
-from mvgen.compiler.fold import fold
-from mvgen.compiler.guards import drop_implied_guards
-from mvgen.compiler.lowering import lower
-from mvgen.compiler.operations import GapSolve, Input
+from mvgen.compiler.fixed_point.quantise import to_integers
+from mvgen.compiler.ir.operations import GapSolve, Input
+from mvgen.compiler.ir.program import Function, Node, Program, in_order
+from mvgen.compiler.lowering.functions import lower
 from mvgen.compiler.options import Options
-from mvgen.compiler.program import Function, Node, Program, in_order
-from mvgen.compiler.shuffles import shuffle_long_sums
-from mvgen.compiler.spheres import steady_gains
-from mvgen.compiler.storage import stored_nodes
+from mvgen.compiler.passes.accuracy import Forms
+from mvgen.compiler.passes.differences import difference_smooth_rows
+from mvgen.compiler.passes.floats import to_floats
+from mvgen.compiler.passes.fold import fold
+from mvgen.compiler.passes.gain_error import steady_gains
+from mvgen.compiler.passes.guards import drop_implied_guards
+from mvgen.compiler.passes.shuffles import shuffle_long_sums
+from mvgen.compiler.schedule.storage import stored_nodes
 from mvgen.model.pipeline import Pipeline
-from mvgen.model.tree import TreeModel
+from mvgen.steps.trees import TreeModel
 
 _REFIT_MARGIN = 4
 _BLOCK_ROWS = 16

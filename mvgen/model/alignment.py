@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from mvgen.algorithms.frames import as_frame, in_row_order, row_labels
-from mvgen.model.inputs import plain_labels
+from mvgen.data.frames import as_frame, in_row_order, row_labels
+from mvgen.data.inputs import plain_labels
 
 _ROW_OPTIONS = ("weights", "score0")
 

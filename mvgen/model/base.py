@@ -10,18 +10,22 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mvgen.algorithms.checks import require_choice
+from mvgen.data.blocks import as_blocks
+from mvgen.data.checks import require_choice
+from mvgen.data.frames import Names
+from mvgen.data.inputs import query_rows
 from mvgen.errors import InputError, NotFittedError
 from mvgen.files import StrPath
+from mvgen.linalg.floats import Array
 from mvgen.model.alignment import aligned, aligned_options
-from mvgen.model.blocks import as_blocks
 from mvgen.model.chain import Chain, halves
-from mvgen.model.display import Table, model_html
-from mvgen.model.estimator import Estimator, require_between
+from mvgen.model.display import TextTable, model_html
 from mvgen.model.fitting import fit_chain
-from mvgen.model.inputs import Array, Names, query_rows
+from mvgen.model.functions import Function, Kind
+from mvgen.model.heads import Heads
+from mvgen.model.metrics import Metrics, labels_at, score_rows
 from mvgen.model.profile import Profile, Record, Sample, invented_sample
-from mvgen.model.scores import Scores, labels_at, score_rows
+from mvgen.steps.estimator import Estimator, require_between
 
 _NEEDS = {
     "predict": "it must end in PLS, PLSDA, Linear, LDA or Tree",
@@ -41,10 +45,10 @@ class Diagnosis(NamedTuple):
     q_limit: float
     outlier: Array
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         if hasattr(self.t2, "dask"):  # showing it must not start the work
             limits = [["T²", f"{self.t2_limit:.4g}"], ["Q", f"{self.q_limit:.4g}"]]
-            return Table("Outliers: not computed yet", ["", "limit"], limits)
+            return TextTable("Outliers: not computed yet", ["", "limit"], limits)
         t2, q = np.atleast_1d(self.t2, self.q)
         title = f"Outliers: {np.sum(self.outlier):,} of {len(t2):,} rows"
         if unanswered := np.isnan(t2).sum():
@@ -53,7 +57,7 @@ class Diagnosis(NamedTuple):
             [name, f"{limit:.4g}", f"{np.nanmax(each, initial=0):.4g}", f"{(each > limit).sum():,}"]
             for name, each, limit in (("T²", t2, self.t2_limit), ("Q", q, self.q_limit))
         ]
-        return Table(title, ["", "limit", "largest", "rows above"], rows)
+        return TextTable(title, ["", "limit", "largest", "rows above"], rows)
 
     def __repr__(self) -> str:
         return self.table().text()
@@ -87,6 +91,19 @@ class Model(Estimator):
     def chain(self) -> Chain:
         raise NotImplementedError
 
+    @property
+    def heads(self) -> Heads:
+        return Heads((), {"": self.chain.steps}, self.missing)
+
+    def answers(self, function: Function, X: Array) -> list[Array]:
+        """The reference for plain rows: a matrix for each of the function's outputs."""
+        kinds = [output.kind for output in function.outputs]
+        found = function.formula(self.chain, X).reshape(len(X), -1)
+        answers = np.hsplit(found, len(kinds) - kinds.count(Kind.FLAGS))
+        if Kind.FLAGS in kinds:
+            answers.append(np.array(~(found <= self.limits_).all(axis=1, keepdims=True)))
+        return answers
+
     def _chain_to_fit(self) -> Chain:
         raise NotImplementedError
 
@@ -111,7 +128,7 @@ class Model(Estimator):
             chain = self._chain_to_fit()
             chain.check()
             means_refit = y is not None or self.record.original is not None
-            if means_refit and all(step.given for step in chain.steps):
+            if means_refit and all(step.frozen for step in chain.steps):
                 raise InputError(f"{self.describe()} was fitted elsewhere, and cannot be refitted")
             self.record = Record()  # a step may be sent to other processes while it learns
             validated = self.limits == "validated"
@@ -181,7 +198,7 @@ class Model(Estimator):
                 limits[position] = float(limit)
         return self._with(limits=tuple(limits))
 
-    def evaluate(self, X: Any, y: Any = None, *, kind: str = "test") -> Scores:
+    def evaluate(self, X: Any, y: Any = None, *, kind: str = "test") -> Metrics:
         """The model's error on these rows. Chunks may carry y themselves.
 
         `kind` says what the rows are: "test", "training", or "unknown" if they may be either.
@@ -194,7 +211,7 @@ class Model(Estimator):
         """Accuracy, or the mean R² of the responses: the figure that scikit-learn maximises."""
         return self.evaluate(X, y).merit
 
-    def with_validation(self, *scores: Scores) -> Self:
+    def with_validation(self, *scores: Metrics) -> Self:
         """A copy that keeps the figures of `evaluate` or `cross_validate`, but not their rows."""
         self._chain_for("predict")
         for new in scores:
@@ -278,7 +295,7 @@ class Model(Estimator):
         return self.profile_.spreads[function]
 
     @property
-    def validation_(self) -> dict[str, Scores]:
+    def validation_(self) -> dict[str, Metrics]:
         """The figures kept by `with_validation`, under their kinds."""
         return {scores.kind: scores for scores in self.record.validation}
 

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from mvgen.algorithms.blas import serial_blas
-from mvgen.algorithms.threads import map_threads
+from mvgen.data.inputs import row_blocks
+from mvgen.data.training import Training
 from mvgen.errors import InputError
-from mvgen.model.inputs import Array, row_blocks
-from mvgen.model.training import Training
+from mvgen.linalg.blas import serial_blas
+from mvgen.linalg.floats import Array
+from mvgen.linalg.threads import map_threads
 
 if TYPE_CHECKING:
-    from mvgen.model.step import Predictor, Projector, Step
+    from mvgen.steps.base import Predictor, Projector, Step
 
 
 class Chain:
@@ -45,6 +47,15 @@ class Chain:
     @property
     def before_latent(self) -> tuple[Step, ...]:
         return self.steps[: self.steps.index(cast("Step", self.latent))]
+
+    @property
+    def before_predictor(self) -> tuple[Step, ...]:
+        return tuple(step for step in self.steps if step is not self.predictor)
+
+    @property
+    def leading(self) -> tuple[Step, ...]:
+        """The steps before the first that mixes the channels."""
+        return tuple(takewhile(lambda step: step.channelwise, self.steps))
 
     def check(self) -> None:
         """Refuse options and orders that make no sense, whatever the data."""
@@ -80,7 +91,7 @@ class Chain:
 
     def introduce(self, step: Step, width: int, classes: Array | None) -> bool:
         """Tell a step what it will be given. False if it has nothing to learn."""
-        if step.given:
+        if step.frozen:
             require_width(step, width)
             return False
         step.n_features_in_, step.input_columns = width, None
@@ -287,7 +298,7 @@ def in_step(step: Step, hook: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _screened(step: Step, data: Training) -> Training:
-    if not (step.screens_input or step.given):
+    if not (step.screens_input or step.frozen):
         in_step(step, data.require_finite)
     return data
 

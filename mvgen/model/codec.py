@@ -4,23 +4,26 @@ import io
 import math
 import zipfile
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
-from importlib import import_module
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from mvgen.errors import InputError
-from mvgen.model.inputs import Array
+from mvgen.linalg.floats import Array
+from mvgen.model.metrics import ClassificationMetrics, RegressionMetrics
+from mvgen.model.profile import Profile, Record
+from mvgen.solvers.nodes import Nodes
 
-_RECORD_HOMES = {
-    "Nodes": "mvgen.algorithms.cart",
-    "Profile": "mvgen.model.profile",
-    "Record": "mvgen.model.profile",
-    "RegressionScores": "mvgen.model.scores",
-    "ClassificationScores": "mvgen.model.scores",
+_RECORDS = {
+    "Nodes": Nodes,
+    "Profile": Profile,
+    "Record": Record,
+    "RegressionScores": RegressionMetrics,
+    "ClassificationScores": ClassificationMetrics,
 }
+_TAGS = {kind: tag for tag, kind in _RECORDS.items()}
 _PLAIN_KINDS = "biufU"
 
 
@@ -48,7 +51,7 @@ class Encoder:
             return {type(value).__name__: self.encode([value.start, value.stop, value.step])}
         if isinstance(value, dict):
             return {"dict": self.each(value)}
-        if is_dataclass(value) and (tag := type(value).__name__) in _RECORD_HOMES:
+        if tag := _TAGS.get(type(value)):
             return {tag: self.each({f.name: getattr(value, f.name) for f in fields(value)})}
         if hasattr(value, "__array__"):
             return self._array(np.asarray(value))
@@ -94,7 +97,7 @@ class Decoder:
                 return np.fromiter(self.decode(list(content)), object)
             case "array":
                 return self._array(content)
-        return getattr(import_module(_RECORD_HOMES[tag]), tag)(**self.each(content))
+        return _RECORDS[tag](**self.each(content))
 
     def _array(self, name: str) -> Array:
         # A member is read once, and no further than its stated size: that bounds the memory.

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.algorithms.checks import require_whole
+from mvgen.data.checks import require_whole
+from mvgen.data.inputs import factorize
 from mvgen.errors import InputError
+from mvgen.limits import MAX_CHANNELS, MAX_CLASSES
 from mvgen.model.chain import in_step
-from mvgen.model.inputs import factorize
-from mvgen.model.limits import MAX_CHANNELS, MAX_CLASSES
 from mvgen.model.pipeline import Pipeline
 from mvgen.model.probes import N_PROBES, answerable
 from mvgen.model.profile import Profile, Record
-from mvgen.model.step import Predictor, Step
+from mvgen.steps.base import Predictor, Step
 
 
 def saved_attributes(step: Step) -> dict[str, Any]:

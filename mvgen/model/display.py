@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from mvgen.model.base import Model
-    from mvgen.model.step import Step
+    from mvgen.steps.base import Step
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -48,13 +48,13 @@ def model_html(model: Model) -> str:
     """The steps with their widths, the alarm limits, and any validation that the model keeps."""
     steps = model.chain.steps
     if not model.__sklearn_is_fitted__():
-        return Table("Not fitted", ["step"], [[step.describe()] for step in steps]).html()
+        return TextTable("Not fitted", ["step"], [[step.describe()] for step in steps]).html()
     rows = [[step.describe(), str(step.n_features_in_), _outputs(step, model)] for step in steps]
-    tables = [Table(", ".join(model.functions), ["step", "inputs", "outputs"], rows)]
+    tables = [TextTable(", ".join(model.functions), ["step", "inputs", "outputs"], rows)]
     if "diagnose" in model.functions:
         limits = [f"{limit:.6g}" for limit in model.limits_]
         rows = [["limit", *limits], ["kind", *limit_sources(model)]]
-        tables.append(Table("Alarm limits", ["", "T²", "Q"], rows))
+        tables.append(TextTable("Alarm limits", ["", "T²", "Q"], rows))
     tables += [scores.table() for scores in model.validation_.values()]
     return "".join(table.html() for table in tables)
 

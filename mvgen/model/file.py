@@ -12,13 +12,13 @@ from typing import Any
 
 from mvgen.errors import InputError
 from mvgen.files import StrPath, write_atomically
+from mvgen.limits import MAX_DESCRIPTION_BYTES, MAX_MODEL_BYTES, MAX_STEPS
 from mvgen.model.base import Model
 from mvgen.model.codec import Decoder, Encoder
 from mvgen.model.consistency import check_model, check_step, saved_attributes
-from mvgen.model.limits import MAX_DESCRIPTION_BYTES, MAX_MODEL_BYTES, MAX_STEPS
 from mvgen.model.migration import VERSION, conceal_rows, migrate
 from mvgen.model.pipeline import Pipeline, as_pipeline
-from mvgen.model.step import Step
+from mvgen.steps.base import Step
 
 FORMAT = "mvgen model"
 DESCRIPTION = "model.json"
@@ -26,15 +26,16 @@ MAX_MEMBERS = 50 * MAX_STEPS
 
 _STEP_MODULES = {
     "channelwise": ("Select", "Standardize", "Absorbance"),
-    "spectral": ("SNV", "MSC", "Normalize", "Detrend", "SavGol"),
+    "scatter": ("SNV", "MSC", "Normalize"),
+    "filters": ("Detrend", "SavGol"),
     "pca": ("PCA", "PPCA"),
     "pls": ("PLS", "PLSDA"),
     "linear": ("Linear", "LDA", "LinearClassifier"),
     "imported": ("Projection", "LatentRegression"),
-    "tree": ("Tree", "ClassificationTrees", "RegressionTrees"),
+    "trees": ("Tree", "ClassificationTrees", "RegressionTrees"),
 }
 STEP_HOMES = {
-    kind: f"mvgen.model.{module}" for module, kinds in _STEP_MODULES.items() for kind in kinds
+    kind: f"mvgen.steps.{module}" for module, kinds in _STEP_MODULES.items() for kind in kinds
 }
 
 # What zipfile, json, NumPy and the constructors raise when bytes are not what they should be.
@@ -87,7 +88,7 @@ def _describe_step(step: Step, encoder: Encoder) -> dict[str, Any]:
         raise InputError(f"{kind} is not one of mvgen's own steps, so it cannot be saved")
     return {
         "kind": kind,
-        "given": step.given,
+        "given": step.frozen,
         "options": encoder.each(step.saved_options()),
         "fitted": encoder.each({name: getattr(step, name) for name in saved_attributes(step)}),
     }
@@ -194,6 +195,6 @@ def _build_step(entry: dict[str, Any], decoder: Decoder) -> Step:
     step = step_class(entry["kind"])(**decoder.each(entry["options"]))
     for name in saved_attributes(step):
         setattr(step, name, decoder.decode(entry["fitted"][name]))
-    step.given = entry["given"] is True
+    step.frozen = entry["given"] is True
     check_step(step)
     return step

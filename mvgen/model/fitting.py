@@ -4,25 +4,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from mvgen.algorithms.checks import as_vector
-from mvgen.algorithms.subsample import Subsample
+from mvgen.data.blocks import Block, Blocks, Held, as_blocks
+from mvgen.data.checks import as_vector
+from mvgen.data.folds import group_numbers
+from mvgen.data.frames import Names
+from mvgen.data.inputs import Labels, Responses, as_labels, as_responses, factorize, training_rows
+from mvgen.data.subsample import Subsample
+from mvgen.data.training import SMALL_CELLS, Training
 from mvgen.errors import InputError
-from mvgen.model.blocks import Block, Blocks, Held, as_blocks
+from mvgen.limits import MAX_CHANNELS
+from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain
-from mvgen.model.folds import group_numbers
-from mvgen.model.inputs import (
-    Array,
-    Labels,
-    Names,
-    Responses,
-    as_labels,
-    as_responses,
-    factorize,
-    training_rows,
-)
-from mvgen.model.limits import MAX_CHANNELS
 from mvgen.model.profile import Record, Sample
-from mvgen.model.training import SMALL_CELLS, Training
 from mvgen.model.validated import validate_limits
 
 
@@ -33,7 +26,7 @@ def fit_chain(
 
     `validated` says that the latent step is to have limits from left-out rows.
     """
-    if (latent := chain.latent) is not None and not latent.given:
+    if (latent := chain.latent) is not None and not latent.frozen:
         latent.limit_table_ = None
     validated = validated and latent is not None
     if (blocks := as_blocks(X)) is not None and _streams(chain, blocks, output_wanted, y):
@@ -60,7 +53,7 @@ def _validate(chain: Chain, subsample: Subsample, groups: Array | None) -> None:
     latent, (places, X, y) = chain.latent, subsample.rows()
     assert latent is not None
     data = Training(X, groups=None if groups is None else groups[places])
-    if latent.given:
+    if latent.frozen:
         from mvgen.model.stand_in import validate_on_sample
 
         return validate_on_sample(chain, data)
@@ -140,7 +133,7 @@ def _training(chain: Chain, y: Any, groups: Any, names: Names | None, rows: Arra
 
 
 def _learner(chain: Chain) -> Any:
-    return next((step for step in chain.steps if step.supervised and not step.given), None)
+    return next((step for step in chain.steps if step.supervised and not step.frozen), None)
 
 
 def _require_no_learner(chain: Chain) -> None:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mvgen.data.inputs import query_rows
 from mvgen.errors import InputError
+from mvgen.linalg.floats import Array
 from mvgen.model.base import Model
-from mvgen.model.inputs import Array, query_rows
 from mvgen.model.profile import invented_sample
 
 if TYPE_CHECKING:

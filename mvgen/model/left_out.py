@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from mvgen.algorithms.checks import held_warnings
-from mvgen.algorithms.rows import Rows, in_row_space
-from mvgen.errors import InputError
+from mvgen.data.folds import group_folds, row_folds
+from mvgen.data.inputs import Labels, Responses
+from mvgen.data.training import Training
+from mvgen.errors import InputError, held_warnings
+from mvgen.linalg.floats import Array
+from mvgen.linalg.passes import Rows, in_row_space
 from mvgen.model.chain import Chain, map_blocks
-from mvgen.model.folds import group_folds, row_folds
-from mvgen.model.inputs import Array, Labels, Responses
-from mvgen.model.training import Training
 
 if TYPE_CHECKING:
-    from mvgen.model.latent import Latent
-    from mvgen.model.step import Step
+    from mvgen.steps.base import Step
+    from mvgen.steps.latent import Latent
 
 FOLDS = 8
 WIDE = 4  # channels for each row, from which the folds are cheaper in the rows' own space
@@ -133,7 +133,7 @@ def _rows_of(data: Training, rows: Array) -> Training:
 
 def _is_fixed(step: Step) -> bool:
     """Such a step is not fitted again, also because its options may be the user's own arrays."""
-    return not step.projects and (step.given or step.passes(raw=True) == 0)
+    return not step.projects and (step.frozen or step.passes(raw=True) == 0)
 
 
 def _frozen(step: Step) -> Step:

@@ -8,17 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from mvgen.algorithms.checks import require_choice
+from mvgen.data.checks import require_choice
+from mvgen.data.frames import listing
+from mvgen.data.inputs import query_rows, training_rows
+from mvgen.data.training import Training
 from mvgen.errors import InputError, NotFittedError
+from mvgen.limits import MAX_STEPS
+from mvgen.linalg.floats import Array
 from mvgen.model.base import Model
 from mvgen.model.chain import Chain, in_step, require_width
-from mvgen.model.estimator import require_between
 from mvgen.model.foreign import original_answers
-from mvgen.model.inputs import Array, listing, query_rows, training_rows
-from mvgen.model.limits import MAX_STEPS
 from mvgen.model.profile import Record, Sample
-from mvgen.model.step import Projector, Step
-from mvgen.model.training import Training
+from mvgen.steps.base import Projector, Step
+from mvgen.steps.estimator import require_between
 
 
 class Pipeline(Model):
@@ -42,7 +44,7 @@ class Pipeline(Model):
         self.missing = missing
         self.limits = limits
         self._check()
-        if any(step.given for step in steps):
+        if any(step.frozen for step in steps):
             self._complete_given_steps()
 
     @classmethod
@@ -94,17 +96,17 @@ class Pipeline(Model):
 
     def _chain_to_fit(self) -> Chain:
         self._check()
-        self.steps = tuple(copy(step) if step.given else step.unfitted() for step in self.steps)
+        self.steps = tuple(copy(step) if step.frozen else step.unfitted() for step in self.steps)
         return self.chain
 
     def _complete_given_steps(self) -> None:
         """`Pipeline(SNV(), Linear.from_arrays(beta))` has nothing to learn, so it needs no fit."""
-        if any(step.learns_from_rows and not step.given for step in self.steps):
+        if any(step.learns_from_rows and not step.frozen for step in self.steps):
             return
-        width = next(step.n_features_in_ for step in self.steps if step.given)
-        steps = tuple(copy(step) if step.given else step.unfitted() for step in self.steps)
+        width = next(step.n_features_in_ for step in self.steps if step.frozen)
+        steps = tuple(copy(step) if step.frozen else step.unfitted() for step in self.steps)
         for step in steps:
-            if not step.given:
+            if not step.frozen:
                 step.n_features_in_ = width
                 in_step(step, step.learn, Training(np.empty((0, width))))
             width = step.n_features_out_
@@ -158,7 +160,7 @@ class Pipeline(Model):
         return self
 
     def unfitted(self) -> Self:
-        steps = (step if step.given else step.unfitted() for step in self.steps)
+        steps = (step if step.frozen else step.unfitted() for step in self.steps)
         return type(self)(*steps, **self.settings)
 
     def describe(self) -> str:

@@ -10,8 +10,8 @@ from itertools import takewhile
 import numpy as np
 
 from mvgen.errors import InputError
+from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain
-from mvgen.model.inputs import Array
 
 N_PROBES = 64
 _MOST_ROWS = 8192

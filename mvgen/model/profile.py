@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.algorithms.subsample import GOLDEN
+from mvgen.data.inputs import Responses
+from mvgen.data.subsample import GOLDEN
+from mvgen.data.training import SMALL_CELLS, ColumnSummary, Training, summarise
 from mvgen.errors import InputError
+from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain
-from mvgen.model.inputs import Array, Responses
+from mvgen.model.metrics import Metrics
 from mvgen.model.probes import (
     N_PROBES,
     answerable,
@@ -19,8 +22,6 @@ from mvgen.model.probes import (
     deviations_of,
     draw_probes,
 )
-from mvgen.model.scores import Scores
-from mvgen.model.training import SMALL_CELLS, ColumnSummary, Training, summarise
 
 FEWEST_SAMPLE_ROWS = 64
 MOST_SAMPLE_ROWS = 8192
@@ -132,7 +133,7 @@ class Record:
     profile: Profile | Sample | None = None
     limits: tuple[float | None, float | None] = (None, None)
     """The user's own limits of T² and Q."""
-    validation: tuple[Scores, ...] = ()
+    validation: tuple[Metrics, ...] = ()
     original: Any = None
 
 

@@ -9,18 +9,18 @@ from typing import cast
 
 import numpy as np
 
-from mvgen.algorithms.checks import held_warnings
-from mvgen.errors import InputError
+from mvgen.data.inputs import Responses
+from mvgen.data.training import Training
+from mvgen.errors import InputError, held_warnings
+from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain
-from mvgen.model.channelwise import Standardize
-from mvgen.model.inputs import Array, Responses
-from mvgen.model.latent import Latent
 from mvgen.model.left_out import FOLDS, LeftOut, latent_input
-from mvgen.model.pca import PCA
-from mvgen.model.pls import PLS
-from mvgen.model.step import LinearPredictor, Step
-from mvgen.model.training import Training
 from mvgen.model.validated import defer_limits, limit_table, quantile_curves, statistic_quantiles
+from mvgen.steps.base import LinearPredictor, Step
+from mvgen.steps.channelwise import Standardize
+from mvgen.steps.latent import Latent
+from mvgen.steps.pca import PCA
+from mvgen.steps.pls import PLS
 
 FEWEST_SAMPLE_ROWS = 10
 

@@ -9,20 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from mvgen.data.blocks import Block, Blocks, stack_y
+from mvgen.data.frames import Names
+from mvgen.data.inputs import Labels, Responses, as_responses, factorize, require_classes
+from mvgen.data.training import ColumnSummary, Tally, Training, TrainingRows
 from mvgen.errors import InputError
-from mvgen.model.blocks import Block, Blocks, stack_y
+from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain, map_blocks
-from mvgen.model.inputs import (
-    Array,
-    Labels,
-    Names,
-    Responses,
-    as_responses,
-    factorize,
-    require_classes,
-)
 from mvgen.model.profile import Excerpt, Sample
-from mvgen.model.training import ColumnSummary, Tally, Training, TrainingRows
 
 
 class Stream(TrainingRows):

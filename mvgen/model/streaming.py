@@ -10,29 +10,29 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.algorithms.blas import serial_blas
-from mvgen.algorithms.checks import column_label, require_finite, too_large
-from mvgen.algorithms.rows import Rows
+from mvgen.data.blocks import NEEDS_ALL_ROWS, Blocks, Held, block_height, read_again
+from mvgen.data.checks import column_label, require_finite
+from mvgen.data.training import Training
 from mvgen.errors import InputError
-from mvgen.model.blocks import NEEDS_ALL_ROWS, Blocks, Held, block_height, read_again
+from mvgen.limits import MAX_STREAMED_CHANNELS
+from mvgen.linalg.blas import serial_blas
+from mvgen.linalg.floats import Array, too_large
+from mvgen.linalg.passes import Rows
 from mvgen.model.chain import Chain, in_step
-from mvgen.model.channelwise import Standardize
-from mvgen.model.inputs import Array
-from mvgen.model.limits import MAX_STREAMED_CHANNELS
-from mvgen.model.pca import PCA
-from mvgen.model.pls import PLS
 from mvgen.model.profile import Sample
-from mvgen.model.step import Step
 from mvgen.model.stream import Stream
 from mvgen.model.summary import Summary, all_rows, complete_rows
-from mvgen.model.training import Training
+from mvgen.steps.base import Step
+from mvgen.steps.channelwise import Standardize
+from mvgen.steps.pca import PCA
+from mvgen.steps.pls import PLS
 
 NARROW = 300  # up to so many columns, PLS works from cross-products even when it has the rows
 
 
 def require_streamable(chain: Chain, once: bool, more_passes: int) -> None:
     """Refuse before any reading, which may take hours, and which uses an iterator up."""
-    raw, passes = True, more_passes + (chain.steps[-1].classifies and not chain.steps[-1].given)
+    raw, passes = True, more_passes + (chain.steps[-1].classifies and not chain.steps[-1].frozen)
     for step, following in zip_longest(chain.steps, chain.steps[1:]):
         if (needed := _passes(step, raw)) is None:
             raise InputError(f"{_culprit(step)} {NEEDS_ALL_ROWS}")
@@ -98,7 +98,7 @@ def _is_tall(n_rows: float, width: int) -> bool:
 
 
 def _passes(step: Step, raw: bool) -> int | None:
-    if step.given:
+    if step.frozen:
         return 0
     if isinstance(step, PCA | PLS):
         return None if _whole_table_option(step) else 1 if isinstance(step, PCA) else 2
@@ -122,7 +122,7 @@ def _culprit(step: Step) -> str:
 
 
 def _multiplies_columns(step: Step) -> bool:
-    return (step.projects or step.predicts) and not step.given
+    return (step.projects or step.predicts) and not step.frozen
 
 
 def _shares_pass(step: Step, following: Step | None) -> bool:
@@ -130,7 +130,7 @@ def _shares_pass(step: Step, following: Step | None) -> bool:
     if not (isinstance(step, Standardize) and isinstance(following, PCA | PLS)):
         return False
     refuses_gaps = isinstance(following, PCA) and following.rows == "all"
-    return not (step.given or following.given or refuses_gaps or _whole_table_option(following))
+    return not (step.frozen or following.frozen or refuses_gaps or _whole_table_option(following))
 
 
 def _learn_scaling(step: Standardize, latent: Step, stream: Stream) -> Summary | None:

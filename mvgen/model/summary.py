@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mvgen.algorithms.checks import EPS
-from mvgen.algorithms.moments import Moments
-from mvgen.algorithms.rows import Rows
-from mvgen.model.blocks import add
-from mvgen.model.deviations import Deviations
-from mvgen.model.inputs import Array
-from mvgen.model.training import ColumnSummary, Training
+from mvgen.data.blocks import add
+from mvgen.data.deviations import Deviations
+from mvgen.data.training import ColumnSummary, Training
+from mvgen.linalg.floats import EPS, Array
+from mvgen.linalg.moments import Moments
+from mvgen.linalg.passes import Rows
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from mvgen.algorithms.blas import serial_blas
-from mvgen.algorithms.quantiles import FEWEST_VALUES, quantiles
-from mvgen.algorithms.rows import Rows
-from mvgen.model import alarms
+from mvgen.data.training import Training
+from mvgen.linalg.blas import serial_blas
+from mvgen.linalg.floats import Array
+from mvgen.linalg.passes import Rows
 from mvgen.model.chain import Chain
-from mvgen.model.deferred import Deferred
-from mvgen.model.inputs import Array
 from mvgen.model.left_out import FOLDS, LeftOut
-from mvgen.model.training import Training
+from mvgen.model.quantiles import FEWEST_VALUES, quantiles
+from mvgen.steps import alarms
+from mvgen.steps.deferred import Deferred
 
 if TYPE_CHECKING:
-    from mvgen.model.latent import Latent
+    from mvgen.steps.latent import Latent
 
 ROOTS = 4, 12
 """In which the tails of T² and Q are taken as normal. The cube root suits a chi-square (Wilson and

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from mvgen.data.axis import named_places, run_starts
 from mvgen.errors import InputError, ToolchainError
-from mvgen.model.axis import named_places, run_starts
-from mvgen.model.latent import Latent
 from mvgen.model.pipeline import Pipeline
 from mvgen.reporting.text import inert
+from mvgen.steps.latent import Latent
 
 try:
     from matplotlib.axes import Axes
@@ -81,7 +81,7 @@ def count_along(ax: Axes, label: str) -> None:
 def pipeline(model: Any) -> Pipeline:
     if isinstance(model, Pipeline) and model.__sklearn_is_fitted__():
         return model
-    from mvgen.io.convert import convert
+    from mvgen.importers.convert import convert
 
     return convert(model)
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.algorithms.frames import in_row_order, row_labels
+from mvgen.data.frames import in_row_order, row_labels
 from mvgen.errors import InputError
-from mvgen.model.latent import Latent
 from mvgen.reporting import canvas
 from mvgen.reporting.canvas import BLUE, COLOURS, GREY, Axes
+from mvgen.steps.latent import Latent
 
 _MOST_CLASSES = 20
 

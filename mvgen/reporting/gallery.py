@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from mvgen import plot
+from mvgen.model.metrics import Metrics
 from mvgen.model.pipeline import Pipeline
-from mvgen.model.pls import PLS
-from mvgen.model.scores import Scores
 from mvgen.reporting import canvas
+from mvgen.steps.pls import PLS
 
 MOST_RESPONSES = 6
 
@@ -31,7 +31,7 @@ def of_model(model: Pipeline) -> list[Image]:
     return [_image(*drawing) for drawing in _model_drawings(model)]
 
 
-def of_data(model: Pipeline, X: np.ndarray, scores: Scores | None) -> list[Image]:
+def of_data(model: Pipeline, X: np.ndarray, scores: Metrics | None) -> list[Image]:
     return [_image(*drawing) for drawing in _data_drawings(model, X, scores)]
 
 
@@ -49,7 +49,7 @@ def _model_drawings(model: Pipeline) -> Iterator[Drawing]:
     yield "Loadings", partial(plot.loadings, model)
 
 
-def _data_drawings(model: Pipeline, X: np.ndarray, scores: Scores | None) -> Iterator[Drawing]:
+def _data_drawings(model: Pipeline, X: np.ndarray, scores: Metrics | None) -> Iterator[Drawing]:
     if scores is not None and model.classes_ is None:
         for response in range(min(np.size(vars(scores)["rmse"]), MOST_RESPONSES)):
             yield "Predicted against measured", partial(plot.predicted, scores, response=response)
@@ -66,7 +66,7 @@ def _data_drawings(model: Pipeline, X: np.ndarray, scores: Scores | None) -> Ite
             yield caption, partial(plot.contributions, model, X[worst : worst + 1])
 
 
-def _colouring(model: Pipeline, X: np.ndarray, scores: Scores | None) -> tuple[Any, str]:
+def _colouring(model: Pipeline, X: np.ndarray, scores: Metrics | None) -> tuple[Any, str]:
     if "predict" not in model.functions:
         return None, "Scores"
     measured = None if scores is None else scores.measured

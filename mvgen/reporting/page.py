@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from mvgen.emit.code import Code
+from mvgen.codegen.code import Code
 from mvgen.errors import InputError
 from mvgen.files import shipped_folder
-from mvgen.io.columns import abridged
-from mvgen.model.display import Table, limits_text
+from mvgen.model.display import TextTable, limits_text
+from mvgen.model.metrics import Metrics
 from mvgen.model.pipeline import Pipeline
-from mvgen.model.scores import Scores
 from mvgen.reporting import gallery
 from mvgen.reporting.text import inert
-from mvgen.run.report import Report
+from mvgen.tables.columns import abridged
+from mvgen.verification.report import Report
 from mvgen.version import __version__
 
 _SIGNATURE = b'<meta name="generator" content="mvgen '
@@ -30,7 +30,7 @@ class Rows:
 
     source: str
     X: np.ndarray
-    scores: Scores | None
+    scores: Metrics | None
 
 
 def require_replaceable(path: Path) -> None:
@@ -87,14 +87,14 @@ def _facts(model: Pipeline, interface: dict[str, Any]) -> dict[str, str]:
     return facts
 
 
-def _steps(model: Pipeline) -> Table:
+def _steps(model: Pipeline) -> TextTable:
     last = model.chain.predictor
     rows = []
     for step in model.steps:
         outputs = last.n_values_ if last and step is last else step.n_features_out_
         components = f"{step.n_features_out_:,}" if step.projects else ""
         rows.append([step.describe(), f"{step.n_features_in_:,}", components, f"{outputs:,}"])
-    return Table("", ["Step", "Inputs", "Components", "Outputs"], rows)
+    return TextTable("", ["Step", "Inputs", "Components", "Outputs"], rows)
 
 
 def _data(model: Pipeline, rows: Rows) -> dict[str, Any]:
@@ -103,10 +103,10 @@ def _data(model: Pipeline, rows: Rows) -> dict[str, Any]:
     return {"source": rows.source, "scores": table, "plots": plots}
 
 
-def _costs(report: Report) -> Table:
+def _costs(report: Report) -> TextTable:
     header = ["Function", "Instructions", "At most", "Flash", "Static RAM", "Stack"]
     costs = map(astuple, report.costs)
-    return Table("", header, [[name, *(f"{n:,}" for n in figures)] for name, *figures in costs])
+    return TextTable("", header, [[name, *(f"{n:,}" for n in figures)] for name, *figures in costs])
 
 
 def _file(path: Path) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from mvgen.errors import InputError
+from mvgen.model.metrics import RegressionMetrics
 from mvgen.model.pipeline import Pipeline
-from mvgen.model.pls import PLS
-from mvgen.model.scores import RegressionScores
 from mvgen.reporting import canvas
 from mvgen.reporting.canvas import ALARM, BLUE, COLOURS, GREY, Axes
+from mvgen.steps.pls import PLS
 
 
 def pls_variance(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -80,7 +80,7 @@ def _pairs(
     model: Any, X: Any, y: Any, response: int | str
 ) -> tuple[np.ndarray, np.ndarray, str, str]:
     scores = model
-    if not isinstance(model, RegressionScores):
+    if not isinstance(model, RegressionMetrics):
         if X is None or y is None:
             raise InputError("this plot needs a regression model with X and y, or its scores")
         model = canvas.pipeline(model)

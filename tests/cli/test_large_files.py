@@ -9,10 +9,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mvgen
-from mvgen.io import mapped, pieces
-from mvgen.io.table import ReadOptions
-from mvgen.io.tables import open_table
-from mvgen.model import blocks
+from mvgen.data import blocks
+from mvgen.tables import mapped, pieces
+from mvgen.tables.read import open_table
+from mvgen.tables.table import ReadOptions
 from tests.support import peak_bytes
 
 N, P = 1200, 20

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mvgen.model import blocks
+from mvgen.data import blocks
 
 N, P = 3000, 24
 

@@ -29,7 +29,8 @@ from mvgen import (
     Select,
     Standardize,
 )
-from mvgen.model import blocks, fitting
+from mvgen.data import blocks
+from mvgen.model import fitting
 from tests.model.streams import (
     FORMS,
     N,

@@ -15,9 +15,9 @@ from sklearn.preprocessing import StandardScaler
 
 import mvgen
 from mvgen import MSC, PCA, PLS, PLSDA, PPCA, SNV, InputError, Pipeline, SavGol, Standardize
-from mvgen.algorithms.quantiles import quantiles
 from mvgen.model.file import from_bytes
 from mvgen.model.left_out import LeftOut
+from mvgen.model.quantiles import quantiles
 from tests.model.samples import correlated
 from tests.model.streams import FORMS, pieces, small_blocks, table  # noqa: F401
 from tests.support import dataset, spectra

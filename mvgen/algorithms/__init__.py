@@ -1,1 +1,0 @@
-"""Fitting: arrays in, frozen results out."""

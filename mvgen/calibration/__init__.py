@@ -1,0 +1,1 @@
+"""Judging a calibration on rows that it did not see."""

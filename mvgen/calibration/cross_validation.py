@@ -1,0 +1,89 @@
+"""Cross-validation of a whole chain, with every step refitted in each fold."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mvgen.data.blocks import NEEDS_ALL_ROWS, as_blocks
+from mvgen.data.folds import group_numbers
+from mvgen.data.inputs import Labels, as_labels, as_responses, training_rows
+from mvgen.data.partitions import Fold, partitions, require_apart
+from mvgen.errors import InputError, distinct_warnings
+from mvgen.linalg.floats import Array
+from mvgen.model.alignment import aligned
+from mvgen.model.base import Model
+from mvgen.model.metrics import CROSS_VALIDATION, Metrics, classification_scores, regression_scores
+from mvgen.model.pipeline import Pipeline
+
+
+@distinct_warnings()
+def cross_validate(
+    model: Model,
+    X: Any,
+    y: Any,
+    cv: Any = 10,
+    groups: Any = None,
+    seed: int | None = 0,
+    progress: Callable[[Sequence[Fold]], Iterable[Fold]] = iter,
+) -> Metrics:
+    """Predict each row with a copy of the model that was fitted without it.
+
+    `cv` is a number of shuffled folds, `mvgen.holdout(...)`, a scikit-learn splitter or (train,
+    test) pairs. Rows with the same value in `groups`, such as replicates of one sample, stay
+    together, in the inner folds of `PLS("cv")` too. A classifier's folds are stratified. The
+    result's `predictions` are those of the tested rows, in the order of X. `progress` may wrap the
+    folds, to show a bar.
+    """
+    template = _template(model)
+    X, y, groups = aligned(X, y, groups)
+    if (blocks := as_blocks(X)) is not None and blocks.whole is None:
+        raise InputError(f"cross-validation {NEEDS_ALL_ROWS}")
+    rows, names = training_rows(X)
+    read = as_labels if template.steps[-1].classifies else as_responses
+    target: Any = read(y, len(rows))
+    truth = target.codes if isinstance(target, Labels) else target.Y
+    groups = group_numbers(groups, len(rows))
+    if not (repeats := partitions(cv, rows, truth, 1, seed, groups)):
+        raise InputError(f"cv={cv!r} holds no rows out: give a number of folds")
+    require_apart(repeats, np.arange(len(rows)), "row")
+    (folds,) = repeats
+    table = getattr(X, "iloc", X) if names else rows  # a step may choose its columns by name
+    answers = []
+    for number, fold in enumerate(progress(folds), start=1):
+        train = fold.training_rows(len(rows))
+        inner_groups = None if groups is None else groups[train]
+        try:
+            fitted = template.unfitted().fit(table[train], truth[train], groups=inner_groups)
+        except InputError as error:
+            template.unfitted().fit(X, y)  # a fault in the data is then named by its own row
+            raise InputError(f"in fold {number} of {len(folds)}, {error}") from None
+        answers.append(_answers(fitted, rows[fold.test]))
+    tested = np.concatenate([fold.test for fold in folds])
+    order = np.argsort(tested, kind="stable")
+    predicted, truth = np.concatenate(answers)[order], truth[tested[order]]
+    if isinstance(target, Labels):
+        return classification_scores(CROSS_VALIDATION, predicted, truth, target.classes)
+    return regression_scores(CROSS_VALIDATION, predicted, truth, target.names, target.is_vector)
+
+
+def _template(model: Model) -> Pipeline:
+    if not isinstance(model, Model):
+        raise InputError(f"cross_validate takes an mvgen model, not {type(model).__name__}")
+    predictor = model.chain.predictor
+    if predictor is None:
+        raise InputError(f"{model.describe()} predicts nothing, so it cannot be cross-validated")
+    if predictor.frozen:
+        raise InputError(
+            f"{predictor.describe()} was fitted elsewhere, so it cannot be refitted in each fold: "
+            "use evaluate on a test set"
+        )
+    # No fold is asked for an alarm, so none keeps rows for its limits.
+    return Pipeline(*model.chain.steps, missing=model.missing, limits="classical")
+
+
+def _answers(fitted: Pipeline, rows: Array) -> Array:
+    """Values; or class numbers, of which this fold's model may have seen only some."""
+    if fitted.classes_ is None:
+        return fitted.chain.values(rows)
+    return np.append(fitted.classes_, -1)[fitted.chain.class_indices(rows)]

@@ -1,0 +1,36 @@
+"""The Jinja environment for everything in an output folder."""
+
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from mvgen.codegen import text
+from mvgen.files import shipped_folder
+from mvgen.version import __version__
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(shipped_folder("templates")),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.globals.update(version=__version__, Index=text.Index, zip=zip)
+    environment.filters.update(
+        c_type=text.c_type,
+        initialiser=text.initialiser,
+        literal=text.literal,
+        remark=text.remark,
+        c_string=text.string,
+        wrapped=text.wrapped,
+    )
+    return environment
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(f"{template}.j2").render(context)

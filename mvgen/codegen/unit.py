@@ -1,0 +1,134 @@
+"""One model's generated files, as text."""
+
+import inspect
+from functools import cached_property
+from pprint import pformat
+from typing import Any
+
+from mvgen.codegen import runtime, wrapper
+from mvgen.codegen.interface import EntryPoint, class_names, describe
+from mvgen.codegen.kernels import Kernels
+from mvgen.codegen.selftest import self_test
+from mvgen.codegen.tables import ParameterBlock
+from mvgen.codegen.templating import render
+from mvgen.codegen.text import folded
+from mvgen.compiler.ir.matrices import Filter
+from mvgen.compiler.ir.operations import Alarm, Gather, Linear
+from mvgen.compiler.plan import Plan
+
+# Two models can have one shape. The name tells them apart where their columns have none.
+_MEANING = ("name", "input_names", "input_offset", "response_names", "classes")
+
+
+class Unit:
+    def __init__(self, plan: Plan, name: str) -> None:
+        self.plan, self.name = plan, name
+        self.kernels = Kernels(plan, name)
+        self.interface = describe(plan, name)
+        self.context: dict[str, Any] = {
+            "c": self.kernels,
+            "plan": plan,
+            "options": plan.options,
+            "name": name,
+            "PREFIX": name.upper(),
+            "interface": self.interface,
+            "class_names": class_names(plan),
+            "entries": [EntryPoint(f, name) for f in plan.program.functions.values()],
+        }
+        # Rendering the entry points is what calls the kernels and their tables into being.
+        self.entry_points = self.render("entry_points.c")
+        self.params = self._parameter_block() if plan.options.updatable else None
+        sizes = (table.values.nbytes for table in self.kernels.tables)
+        self.interface["largest_table_bytes"] = max(sizes, default=0)
+        self.interface["params"] = self.params and {
+            "structure": self.params.structure,
+            "layout": self.params.layout,
+            "bytes": len(self.params.to_bytes()),
+            "limits_offset": self.params.offset_of("limits"),
+            "tree_capacity": plan.options.tree_capacity,
+            "forms": list(plan.options.forms or ()),
+        }
+
+    def render(self, template: str, **more: Any) -> str:
+        return render(template, **self.context, **more)
+
+    def _parameter_block(self) -> ParameterBlock:
+        structure = [
+            (
+                node.op,
+                node.size,
+                *(getattr(node, name, "") for name in ("kind", "factor", "watches")),
+            )
+            for node in self.plan.program.nodes
+        ]
+        columns = [n.columns.tolist() for n in self.plan.program.nodes if isinstance(n, Gather)]
+        matrices = (node.matrix for node in self.plan.program.nodes if isinstance(node, Linear))
+        breaks = [matrix.breaks for matrix in matrices if isinstance(matrix, Filter)]
+        tables = [table for table in self.kernels.tables if table.is_parameter]
+        meaning = [self.interface[key] for key in _MEANING]
+        return ParameterBlock.of(tables, [structure, columns, breaks], meaning)
+
+    @cached_property
+    def source(self) -> str:
+        model_tables = [table for table in self.kernels.tables if not table.is_parameter]
+        test = self.render("selftest.c", test=self_test(self.plan))
+        test_tables = [t for t in self.kernels.tables if not (t.is_parameter or t in model_tables)]
+        check = [self.render("params_check.c", params=self.params)] if self.params else []
+        functions = "\n".join([*self.kernels.definitions, self.entry_points, *check])
+        parts = {"functions": folded(functions), "selftest": folded(test)}
+        return self.render(
+            "model.c",
+            params=self.params,
+            # An index into a row of one element is never needed.
+            tables=[table for table in model_tables if f"{table.name}[" in functions + test],
+            test_tables=test_tables,
+            piece=runtime.piece,
+            helpers=runtime.pieces_called_by(functions + test),
+            **parts,
+        )
+
+    @cached_property
+    def header(self) -> str:
+        plan, functions = self.plan, self.plan.program.functions
+        sizes = {
+            entry.size_macro(output): output.node.size
+            for entry in self.context["entries"]
+            for output, result in zip(entry.function.outputs, entry.results, strict=False)
+            if result.size
+        }
+        if labels := class_names(plan):
+            sizes[f"{self.name.upper()}_N_CLASSES"] = len(labels)
+        alarms = [node for node in plan.program.nodes if isinstance(node, Alarm)]
+        block_bytes = max(
+            plan.block_rows(f) * (plan.scratch_bytes(f) + 24) for f in functions.values()
+        )
+        limits = alarms[0].sources[2].probes[0] if alarms else None
+        context = {"params": self.params, "sizes": sizes, "limits": limits}
+        return folded(self.render("model.h", block_bytes=block_bytes, **context))
+
+    def files(self, arduino: bool) -> dict[str, str]:
+        name, row = self.name, self.plan.program.input.probes[0]
+        files = {
+            f"{name}.h": self.header,
+            f"{name}.c": self.source,
+            f"{name}.py": self.render(
+                "wrapper.py",
+                library=inspect.getsource(wrapper).partition('"""\n')[2].strip(),
+                literal_interface=pformat(
+                    self.interface, width=100, compact=True, sort_dicts=False
+                ),
+            ),
+            f"{name}_example.c": self.render("example.c", row=row),
+        }
+        if arduino:
+            library = f"arduino/{name}"
+            files |= {
+                f"{library}/library.properties": self.render("arduino/library.properties"),
+                f"{library}/library.json": self.render("arduino/library.json"),
+                f"{library}/src/{name}.h": self.header,
+                f"{library}/src/{name}.c": self.source,
+                f"{library}/examples/{name}_example/{name}_example.ino": self.render(
+                    "arduino/sketch.ino", row=row
+                ),
+            }
+        return files

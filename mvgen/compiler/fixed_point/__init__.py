@@ -1,0 +1,1 @@
+"""The same program in integers, with a proof that none overflows."""

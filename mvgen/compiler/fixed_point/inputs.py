@@ -1,0 +1,208 @@
+"""What the code's inputs stand for: 16-bit counts, or floats less an offset."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mvgen.compiler.ir.program import Scaling
+from mvgen.compiler.options import Options
+from mvgen.data.frames import match_columns
+from mvgen.errors import InputError
+from mvgen.model.pipeline import Pipeline
+from mvgen.model.probes import deviations_of
+from mvgen.steps.channelwise import Select, Standardize
+from mvgen.steps.scatter import MSC, SNV
+from mvgen.steps.trees import NEAR_CUT, TreeModel
+
+# The range ends just short of the rails, which then mean that a reading was clipped.
+_COUNTS = 65532
+# A range of so many of the profile's, if rounding then takes no more than this share of what
+# verification allows. New samples lie beyond the training rows, and plant faults far beyond.
+_HEADROOMS = ((16, 0.25), (8, 0.25), (4, 0.25), (3, 0.5), (2, 0.5), (1.5, 0.7))
+_LEAST_HEADROOM = 1.25
+_TREE_HEADROOM = 4
+_STEPS_IN_MARGIN = 8  # then under one row in a thousand is rounded across a column's cuts
+
+
+def float_offsets(model: Pipeline, options: Options) -> NDArray | None:
+    """What the caller takes from each reading before it becomes a float."""
+    offset, profile = options.input_offset, model.profile_
+    if offset is None or options.format.is_fixed:
+        return None
+    if not (isinstance(offset, str) and offset == "mean"):
+        return _per_input(offset, model, "input_offset")
+    mean, shared = profile.mean.copy(), _columns_scaled_together(model)
+    width = _widths(profile.low, profile.high)
+    if len(shared):
+        mean[shared], width[shared] = mean[shared].mean(), width[shared].max()
+    decimals = -np.floor(np.log10(width)).astype(int)  # no more digits than the range calls for
+    return np.array(list(map(round, mean.tolist(), decimals.tolist())))
+
+
+def choose_input_scaling(model: Pipeline, options: Options) -> Scaling:
+    profile = model.profile_
+    if options.input_scale is not None:
+        return _given_scaling(options, model)
+    if options.input_offset is not None:
+        raise InputError("for integers, input_offset needs input_scale")
+    if options.input_range is not None:
+        return _spanning(*_given_range(options.input_range, model), 1)
+    if is_chosen_by_cuts(model, options):
+        return _from_cuts(model)
+    if profile.invented and "diagnose" not in model.functions:
+        raise InputError(
+            "integer code must know the range of the readings, and this model came without data: "
+            "give input_range or input_scale, or typical rows as sample="
+        )
+    loss, shared = _rounding_loss(model, options), _columns_scaled_together(model)
+    for headroom, affordable in _HEADROOMS:
+        if loss(scaling := _formats(profile.low, profile.high, headroom, shared)[0]) <= affordable:
+            return scaling
+    common, finer = _formats(profile.low, profile.high, _LEAST_HEADROOM, shared)
+    return finer if loss(common) > max(0.7, 2 * loss(finer)) else common
+
+
+def _formats(low: NDArray, high: NDArray, headroom: float, shared: NDArray) -> list[Scaling]:
+    """The fastest for these ranges, and the finest."""
+    own = _spanning(low, high, headroom)
+    if not len(shared):
+        return [own, own]
+    # One format lets SNV or MSC work on the counts as they are, at a fraction of the cost.
+    low, high = low.copy(), high.copy()
+    low[shared], high[shared] = low[shared].min(), high[shared].max()
+    # Offsets that differ by whole counts give finer steps, and can still be undone exactly.
+    own.scale[shared] = step = own.scale[shared].max()
+    own.offset[shared] = np.rint(own.offset[shared] / step) * step
+    return [_spanning(low, high, headroom), own]
+
+
+def _spanning(low: NDArray, high: NDArray, headroom: float) -> Scaling:
+    return Scaling(_widths(low, high) * headroom / _COUNTS, (low + high) / 2)
+
+
+def _widths(low: NDArray, high: NDArray) -> NDArray:
+    """A column that never varied in training is given room to vary by its own size."""
+    return np.where(high > low, high - low, np.maximum(np.abs(high), 1))
+
+
+def is_chosen_by_cuts(model: Pipeline, options: Options) -> bool:
+    """For trees on the readings. The range then holds every cut, so all beyond it go one way."""
+    *before, last = model.steps
+    is_free = (
+        options.format.is_fixed and options.input_scale is None and options.input_range is None
+    )
+    is_bare = all(isinstance(step, Select | Standardize) for step in before)
+    return is_free and is_bare and isinstance(last, TreeModel)
+
+
+def _from_cuts(model: Pipeline) -> Scaling:
+    """The cuts get the steps that they need, and a long tail none."""
+    trees = model.steps[-1]
+    assert isinstance(trees, TreeModel)
+    scaling = _spanning(model.profile_.low, model.profile_.high, _TREE_HEADROOM)
+    columns: NDArray = np.arange(model.n_features_in_)
+    mean, unit = np.full((2, len(columns)), [[0.0], [1.0]])
+    for step in model.steps[:-1]:
+        if isinstance(step, Select):
+            columns, mean, unit = (each[step.indices_] for each in (columns, mean, unit))
+        elif isinstance(step, Standardize):
+            mean, unit = mean + unit * step.mean_, unit * step.scale_
+    nodes, margins = trees.nodes_, cut_margins(model) * unit
+    is_cut = (nodes.feature >= 0) & (np.abs(nodes.cut) < 1e38)
+    first, last = np.full((2, len(columns)), [[np.inf], [-np.inf]])
+    np.minimum.at(first, nodes.feature[is_cut], nodes.cut[is_cut])
+    np.maximum.at(last, nodes.feature[is_cut], nodes.cut[is_cut])
+    cut = np.flatnonzero(first <= last)
+    first, last = (mean[cut] + unit[cut] * each[cut] for each in (first, last))
+    wide, finest = scaling.scale[columns[cut]], (last - first) / (0.8 * _COUNTS)
+    step = np.maximum(np.clip(margins[cut] / _STEPS_IN_MARGIN, wide / 2**40, wide), finest)
+    scaling.scale[columns[cut]] = step
+    reach = 0.4 * _COUNTS * step
+    scaling.offset[columns[cut]] = np.clip(
+        scaling.offset[columns[cut]], last - reach, first + reach
+    )
+    return scaling
+
+
+def cut_margins(model: Pipeline) -> NDArray:
+    """Those of the training rows; if they are not known, of rows made up around the cuts."""
+    trees = model.steps[-1]
+    assert isinstance(trees, TreeModel)
+    if model.profile_.margins:
+        return np.asarray(model.profile_.margins[-1])
+    return trees.margins(trees.typical_rows(np.random.default_rng(0), 1024))
+
+
+def share_rounded_across_cuts(model: Pipeline, rounded_probes: NDArray) -> float:
+    """Of rows like the training rows: about how many take another way through the trees."""
+    exact, rounded = (
+        list(model.chain.inputs_of_steps(rows))[-1][1]
+        for rows in (model.profile_.probes, rounded_probes)
+    )
+    moved = np.nan_to_num(np.abs(rounded - exact), nan=np.inf).mean(axis=0)
+    with np.errstate(all="ignore"):
+        return float(NEAR_CUT / 2 * np.fmin(moved / cut_margins(model), 1e3)[moved > 0].sum())
+
+
+def _rounding_loss(model: Pipeline, options: Options) -> Callable[[Scaling], float]:
+    """What rounding the probes to counts does, as a share of what verification allows."""
+    chain, probes, limits = model.chain, model.profile_.probes, options.format
+    main = chain.values if chain.predictor else chain.transform
+    exact = main(probes)
+    spread = deviations_of(exact)
+    spread = np.where(spread > 1e-9 * np.abs(exact).max(axis=0), spread, np.inf)
+    statistics = chain.monitor(probes) if "diagnose" in model.functions else None
+
+    def loss(scaling: Scaling) -> float:
+        rounded = scaling.to_real(np.rint(scaling.to_counts(probes)))
+        if isinstance(chain.predictor, TreeModel):
+            losses = [share_rounded_across_cuts(model, rounded) / limits.changed_share]
+        else:
+            losses = [(np.abs(main(rounded) - exact) / spread).max() / limits.end_to_end_tolerance]
+        if statistics is not None:  # a tenth of a limit moves about one alarm in a hundred
+            losses.append((np.abs(chain.monitor(rounded) - statistics) / model.limits_).max() / 0.1)
+        return float(np.nan_to_num(np.max(losses), nan=np.inf))
+
+    return loss
+
+
+def _columns_scaled_together(model: Pipeline) -> NDArray:
+    """The inputs that reach SNV or MSC as they are."""
+    columns = np.arange(model.n_features_in_)
+    for step in model.steps:
+        if not isinstance(step, Select):
+            return columns if isinstance(step, SNV | MSC) else columns[:0]
+        columns = columns[step.indices_]
+    return columns[:0]
+
+
+def _given_scaling(options: Options, model: Pipeline) -> Scaling:
+    if options.input_range is not None:
+        raise InputError("give input_range or input_scale, not both")
+    scale = _per_input(options.input_scale, model, "input_scale")
+    if not (scale > 0).all():
+        raise InputError("input_scale must be positive")
+    offset = 0.0 if options.input_offset is None else options.input_offset
+    return Scaling(scale, _per_input(offset, model, "input_offset"))
+
+
+def _given_range(ends: tuple[ArrayLike, ArrayLike], model: Pipeline) -> tuple[NDArray, NDArray]:
+    if np.iterable(ends) and len(ends) == 2:
+        low, high = (_per_input(end, model, "input_range") for end in ends)
+        if (low < high).all():
+            return low, high
+    raise InputError("input_range must be (low, high), with low below high")
+
+
+def _per_input(values: ArrayLike | None, model: Pipeline, option: str) -> NDArray:
+    size = model.n_features_in_
+    if (names := model.feature_names_in_) and hasattr(values, "iloc"):
+        values = match_columns(values, names, option)
+    try:
+        numbers = np.broadcast_to(np.asarray(values, float), size).copy()
+    except (TypeError, ValueError):
+        raise InputError(f"{option} takes one number, or one for each of {size} inputs") from None
+    if not np.isfinite(numbers).all():
+        raise InputError(f"{option} must be finite")
+    return numbers

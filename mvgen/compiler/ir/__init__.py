@@ -1,0 +1,1 @@
+"""The program: a graph of operations on one row."""

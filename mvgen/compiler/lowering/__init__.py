@@ -1,0 +1,1 @@
+"""From a fitted model to a program, with no thought for speed."""

@@ -1,0 +1,1 @@
+"""Rewrites of a program in real numbers, and its rounding to floats."""

@@ -1,1 +1,0 @@
-"""What users bring: tables, and models fitted elsewhere."""

@@ -1,0 +1,1 @@
+"""Products, decompositions and threads: Numba and BLAS on plain arrays."""

@@ -1,0 +1,1 @@
+"""`pca`, `ppca` and `plsregress`, with MATLAB's options and results."""

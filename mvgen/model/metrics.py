@@ -1,0 +1,246 @@
+"""How well a model predicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mvgen.data.blocks import Block, Blocks, as_blocks, stack_y
+from mvgen.data.frames import Names, as_frame, column_order, in_row_order, match_columns, row_labels
+from mvgen.data.inputs import MANY_CLASSES, as_labels, as_responses, query_rows
+from mvgen.errors import InputError
+from mvgen.linalg.floats import Array
+from mvgen.model.display import TextTable
+
+if TYPE_CHECKING:
+    from mvgen.model.base import Model
+
+CROSS_VALIDATION = "cross-validation"
+_MOST_SHOWN = 100  # classes, of a whole confusion table
+_KINDS = {  # the start of the title, and the name of the error
+    "test": ("Test set, ", "RMSEP"),
+    CROSS_VALIDATION: ("Cross-validation, ", "RMSECV"),
+    "training": ("Training set, which flatters the model, ", "RMSEC"),
+    "unknown": ("", "RMSE"),
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Metrics:
+    kind: str
+    """What the rows are to the model: one of `_KINDS`."""
+    n_rows: int
+    n_unanswered: int
+    predictions: Array | None
+    measured: Array | None
+    """The rows behind the figures. A model keeps the figures only."""
+
+    @property
+    def merit(self) -> float:
+        """One figure, of which more is better."""
+        raise NotImplementedError
+
+    def table(self) -> TextTable:
+        raise NotImplementedError
+
+    def suits(self, model: Model) -> bool:
+        raise NotImplementedError
+
+    def require_match(self, model: Model) -> None:
+        counts = isinstance(self.n_rows, int) and 0 <= self.n_unanswered <= self.n_rows
+        if not (self.kind in tuple(_KINDS) and counts and self.suits(model)):
+            raise InputError(f"these scores are not those of a model like {model.describe()}")
+
+    def without_rows(self) -> Self:
+        return replace(self, predictions=None, measured=None)
+
+    def _title(self) -> str:
+        title = f"{_KINDS[self.kind][0]}{self.n_rows:,} rows"
+        return f"{title} ({self.n_unanswered:,} unanswered)" if self.n_unanswered else title
+
+    def __repr__(self) -> str:
+        return self.table().text()
+
+    def _repr_html_(self) -> str:
+        return self.table().html()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RegressionMetrics(Metrics):
+    """Figures over the answered rows: numbers for a 1-D y, and otherwise one for each response."""
+
+    names: Names | None
+    rmse: Any
+    bias: Any
+    """The mean of predicted minus measured."""
+    r2: Any
+
+    @property
+    def error_name(self) -> str:
+        return _KINDS[self.kind][1]
+
+    @property
+    def merit(self) -> float:
+        return float(np.mean(self.r2))
+
+    def table(self) -> TextTable:
+        figures = np.column_stack([self.rmse, self.bias, self.r2])
+        names = self.names or (["y"] if len(figures) == 1 else range(1, len(figures) + 1))
+        rows = [
+            [str(name), f"{rmse:.4g}", f"{bias:.3g}", f"{r2:.4f}"]
+            for name, (rmse, bias, r2) in zip(names, figures, strict=True)
+        ]
+        return TextTable(self._title(), ["response", self.error_name, "bias", "R²"], rows)
+
+    def suits(self, model: Model) -> bool:
+        predictor = model.chain.predictor
+        if predictor is None or model.classes_ is not None:
+            return False
+        figures = [np.atleast_1d(figure) for figure in (self.rmse, self.bias, self.r2)]
+        return len(self.names or figures[0]) == predictor.n_values_ and all(
+            figure.shape == (predictor.n_values_,) and figure.dtype == float for figure in figures
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ClassificationMetrics(Metrics):
+    classes: Array
+    confusion: Array
+    """Rows of true class i that were given class j. Unanswered rows are in no cell."""
+
+    @property
+    def accuracy(self) -> float:
+        """The share of all rows that got their own class."""
+        return float(self.confusion.trace() / self.n_rows)
+
+    @property
+    def merit(self) -> float:
+        return self.accuracy
+
+    def table(self) -> TextTable:
+        labels = [str(label) for label in self.classes]
+        title = f"{self._title()}: accuracy {self.accuracy:.2%}"
+        if len(labels) > _MOST_SHOWN:
+            right = self.confusion.diagonal()
+            wrong = self.confusion.sum(axis=1) - right
+            worst = np.argsort(-wrong, kind="stable")[:10]
+            rows = [[labels[i], str(right[i]), str(wrong[i])] for i in worst]
+            return TextTable(title, [f"worst of {len(labels):,} classes", "right", "wrong"], rows)
+        rows = [[label, *map(str, row)] for label, row in zip(labels, self.confusion, strict=True)]
+        return TextTable(title, ["true \\ predicted", *labels], rows)
+
+    def suits(self, model: Model) -> bool:
+        return (
+            model.classes_ is not None
+            and set(model.classes_.tolist()) <= set(self.classes.tolist())
+            and self.confusion.shape == 2 * self.classes.shape
+            and self.confusion.dtype.kind == "i"
+            and self.n_rows > 0
+        )
+
+
+def regression_scores(
+    kind: str, predicted: Array, measured: Array, names: Names | None, is_vector: bool
+) -> RegressionMetrics:
+    """From two matrices with a column for each response."""
+    answered = ~np.isnan(predicted[:, 0])
+    if not answered.any():
+        raise InputError("the model answers none of the rows, so it cannot be scored")
+    errors, truth = (predicted - measured)[answered], measured[answered]
+    with np.errstate(all="ignore"):
+        rmse, deviation = np.sqrt(np.mean(errors**2, axis=0)), truth.std(axis=0)
+        r2 = np.where(np.ptp(truth, axis=0) > 0, 1 - (rmse / deviation) ** 2, np.nan)
+    figures: list[Any] = [rmse, errors.mean(axis=0), r2]
+    if is_vector:
+        predicted, measured = predicted[:, 0], measured[:, 0]
+        figures = [figure.item() for figure in figures]
+    counts = len(answered), int((~answered).sum())
+    return RegressionMetrics(kind, *counts, predicted, measured.copy(), names, *figures)
+
+
+def classification_scores(
+    kind: str, predicted: Array, true: Array, classes: Array
+) -> ClassificationMetrics:
+    """From indices into `classes`, with -1 for an unanswered row."""
+    answered = predicted >= 0
+    smallest_type = np.min_scalar_type(-1 - np.bincount(true).max(initial=0))
+    confusion = np.zeros(2 * classes.shape, smallest_type if len(classes) > MANY_CLASSES else int)
+    np.add.at(confusion, (true[answered], predicted[answered]), 1)
+    counts = len(true), int((~answered).sum())
+    labels = labels_at(classes, predicted), classes[true]
+    return ClassificationMetrics(kind, *counts, *labels, classes, confusion)
+
+
+def labels_at(classes: Array, indices: Any) -> Any:
+    """The labels of class indices; an object array with None, if any is -1 or may turn out so."""
+    if hasattr(indices, "dask"):
+        return indices.map_blocks(partial(_labels_or_none, classes), meta=np.empty(0, object))
+    return classes[indices] if (indices >= 0).all() else _labels_or_none(classes, indices)
+
+
+def _labels_or_none(classes: Array, indices: Array) -> Array:
+    return np.array([*classes.tolist(), None], dtype=object)[indices]
+
+
+def score_rows(model: Model, X: Any, y: Any, kind: str) -> Metrics:
+    chain, names = model.chain, model.response_names_
+    formula = chain.values if model.classes_ is None else chain.class_indices
+    y = in_row_order(y, row_labels(X), "y")
+    blocks = as_blocks(X)
+    if blocks is None:
+        y = as_frame(y, "y", names if model.classes_ is None else None)
+    if model.classes_ is None and names and hasattr(y, "columns"):
+        y = match_columns(y, names, "y")
+    if blocks is None:
+        predicted = formula(query_rows(X, model.n_features_in_, model.feature_names_in_)[0])
+    else:
+        predicted, y = _answers_and_y(model, formula, blocks, y)
+    if y is None:
+        raise InputError("scoring needs y")
+    if model.classes_ is not None:
+        return _score_labels(kind, model.classes_, predicted, y)
+    measured = as_responses(y, len(predicted))
+    if measured.Y.shape != predicted.shape:
+        raise InputError(
+            f"y has {measured.Y.shape[1]} columns, but the model predicts {predicted.shape[1]}"
+        )
+    return regression_scores(
+        kind, predicted, measured.Y, names or measured.names, model.y_is_vector_
+    )
+
+
+def _answers_and_y(
+    model: Model, formula: Callable[[Array], Array], blocks: Blocks, y: Any
+) -> tuple[Array, Array | None]:
+    """Both in one pass, with the columns of each in the model's order."""
+    blocks.open(y, with_y=True)
+    if blocks.y_ndim is None:
+        return np.empty(0), None
+    columns = column_order(blocks.names, model.feature_names_in_, "X")
+    by_name = blocks.y_ndim == 2 and model.classes_ is None
+    responses = column_order(blocks.response_names, model.response_names_ if by_name else None, "y")
+    width = model.n_features_in_
+
+    def answer(block: Block) -> tuple[list[Array], list[Array]]:
+        rows, _ = query_rows(block.X[:, columns], width, None)
+        return [formula(rows)], [np.array(block.y)[..., responses]]
+
+    answers, measured = blocks.total(answer)
+    return np.concatenate(answers), stack_y(measured)
+
+
+def _score_labels(kind: str, classes: Array, predicted: Array, y: Any) -> ClassificationMetrics:
+    """A class that the model never saw gets a row of its own in the confusion table."""
+    labels = as_labels(y, len(predicted))
+    known, given = classes.tolist(), labels.classes.tolist()
+    if not given or isinstance(known[0], str) != isinstance(given[0], str):
+        raise InputError(f"the model's labels are like {known[0]!r}, but y holds {given[:1]}")
+    place = {label: index for index, label in enumerate(dict.fromkeys(known + given))}
+    if len(place) > len(known):
+        classes = np.array(list(place), dtype=object)
+    true = np.array([place[label] for label in given])[labels.codes]
+    return classification_scores(kind, predicted, true, classes)

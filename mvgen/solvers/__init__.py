@@ -1,0 +1,1 @@
+"""The fitting algorithms that the steps and the MATLAB functions share."""

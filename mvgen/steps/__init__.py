@@ -1,0 +1,1 @@
+"""The steps: options, fitted arrays and a textbook forward pass."""

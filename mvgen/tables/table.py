@@ -1,0 +1,146 @@
+"""A table as read from a file, which remembers where each cell came from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from mvgen.errors import InputError
+from mvgen.tables import cells
+
+MOST_LEVELS = 3  # of an unnamed index
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What settles a file that can be read in more than one way. See `read_table`."""
+
+    transpose: bool = False
+    missing: tuple[str, ...] = ()
+    header_row: int | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    is_text: Callable[[str], bool] = lambda name: False
+    on_disk: bool = False  # the numbers of a large text or .npy file are not held in memory
+    every_row: bool = False  # even those that a DataSet excludes
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
+        row = self.header_row
+        if not (row is None or (isinstance(row, int | np.integer) and row >= 0)):
+            raise InputError("the header row counts from 1, or is 0 for a file without a header")
+
+    def blank_missing(self, values: np.ndarray) -> np.ndarray:
+        """NaN for each number that stands for a gap, such as -200."""
+        codes = [cells.to_number(code, cells.decimal_mark([code]) or ".") for code in self.missing]
+        found = np.zeros(values.shape, dtype=bool)
+        for code in codes:
+            if code is not None:
+                found |= values == code
+        return np.where(found, np.nan, values) if found.any() else values
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    frame: pd.DataFrame
+    rows: np.ndarray  # each row's number in the file, from 1
+    has_header: bool = True
+    transposed: bool = False
+    decimal: str = "."
+    damaged: tuple[str, ...] = ()  # columns of numbers with unreadable cells, held as text
+    notes: list[str] = field(default_factory=list)  # what was skipped or assumed
+    index_names: tuple[str, ...] = ()  # the first columns, if the header leaves them unnamed
+    excluded: tuple[int, ...] = ()  # the places, from 0, of rows that a DataSet leaves out
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    @property
+    def n_stored(self) -> int:
+        return len(self.rows) + len(self.excluded)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.frame.columns.tolist()
+
+    @cached_property
+    def text_names(self) -> list[str]:
+        return [name for name, dtype in self.frame.dtypes.items() if dtype.kind == "O"]
+
+    def empty_names(self) -> set[str]:
+        suspects = self.frame.loc[:, self.frame.iloc[:1].isna().all()]
+        return set(suspects.columns[suspects.isna().all()])
+
+    def place(self, position: int, name: str) -> str:
+        along, across = ("column", "row") if self.transposed else ("row", "column")
+        return f"{self.source}, {along} {self.rows[position]}, {across} {name!r}"
+
+    def take(self, positions: np.ndarray) -> Self:
+        frame = self.frame.iloc[positions].reset_index(drop=True)
+        return replace(self, frame=frame, rows=self.rows[positions])
+
+    def numbers(self, names: Sequence[str]) -> np.ndarray:
+        """These columns as a float64 matrix, or an error that names the first cell of text."""
+        text = set(self.text_names)
+        parsed = {name: self._parse(name) for name in names if name in text}
+        chosen = self.frame[list(names)]
+        for name, values in parsed.items():
+            chosen[name] = values
+        return chosen.to_numpy(dtype=np.float64)
+
+    def labels(self, name: str) -> np.ndarray:
+        """A column as text, with "" for gaps."""
+        column = self.frame[name]
+        if column.dtype.kind == "O":
+            return column.fillna("").to_numpy(dtype=object)
+        return np.array([number_text(value) for value in column.tolist()], dtype=object)
+
+    def _parse(self, name: str) -> np.ndarray:
+        column = self.labels(name).tolist()
+        decimal = self.options.decimal or cells.decimal_mark(column) or self.decimal
+        values, unread = cells.to_numbers(column, decimal)
+        if not self.options.decimal and (at := cells.doubtful_group(column, decimal)) is not None:
+            raise InputError(
+                f"{self.place(at, name)}: {column[at]!r} could hold a decimal mark or a thousands "
+                f"separator. Correct the cell, or give --decimal {decimal} if it is thousands"
+            )
+        if unread:
+            others = f" (nor are {len(unread) - 1} more in that column)" if unread[1:] else ""
+            if not unread[1:] and unread[0] < 30 and column[unread[0]].isalpha():
+                others = f" (for names in that row, give --header-row {self.rows[unread[0]]})"
+            raise InputError(
+                f"{self.place(unread[0], name)}: {column[unread[0]][:60]!r} is not a number"
+                f"{others}. If it marks a gap, give it as --missing"
+            )
+        return values
+
+
+def number_text(value: float) -> str:
+    """The shortest text that reads back exactly: 1100 for 1100.0, nothing for NaN."""
+    return "" if value != value else repr(value).removesuffix(".0")
+
+
+def column_names(source: str, header: Sequence[str]) -> list[str]:
+    """The header's names, with x1, x2... by position where it has none."""
+    names = [cells.tidy(cell) or f"x{position}" for position, cell in enumerate(header, 1)]
+    first: dict[str, int] = {}
+    for position, name in enumerate(names, 1):
+        if first.setdefault(name, position) != position:
+            raise InputError(
+                f"{source}: columns {first[name]} and {position} are both named {name!r}. "
+                "Rename one, or give --header-row if the names are in another row"
+            )
+    return names
+
+
+def index_names(header: Sequence[str]) -> tuple[str, ...]:
+    """pandas and R write the labels of the rows first, under no name."""
+    blanks = next((position for position, cell in enumerate(header) if cell), 0)
+    return tuple(f"x{position + 1}" for position in range(blanks)) if blanks <= MOST_LEVELS else ()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

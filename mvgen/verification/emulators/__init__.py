@@ -1,0 +1,1 @@
+"""Cross-compiles C, and runs and measures its functions on emulated chips."""

@@ -1,0 +1,172 @@
+"""Runs a function on an AVR in simavr's library.
+
+Only the library's functions are used, never its structures, whose layout changes between versions.
+That is enough, because an AVR's registers and stack pointer can be read as data memory.
+"""
+
+import ctypes
+from typing import Any
+
+import llvmlite.binding
+import numpy as np
+from numba import types
+
+from mvgen.linalg.jit import cached
+from mvgen.targets.chips import Chip
+from mvgen.verification.emulators.calls import (
+    BLOCK,
+    INPUT,
+    UNWRITTEN,
+    Calls,
+    Outcome,
+    endless,
+    failure,
+)
+from mvgen.verification.emulators.image import Image, too_big
+
+RUNNING = 2  # simavr's cpu_Running
+STACK_POINTER, FIRST_ARGUMENT = 0x5D, 24
+NOP, SLEEP, CALL, RJMP, LDI = 0x0000, 0x9588, 0x940E, 0xC000, 0xE000
+GUARD_BYTES = 16
+
+_step: Any = types.ExternalFunction("avr_run", types.intc(types.intp))
+_peek: Any = types.ExternalFunction("avr_core_watch_read", types.uint8(types.intp, types.uint16))
+_poke: Any = types.ExternalFunction(
+    "avr_core_watch_write", types.void(types.intp, types.uint16, types.uint8)
+)
+
+
+@cached()
+def _write(avr: int, address: int, contents: np.ndarray) -> None:
+    for i in range(len(contents)):
+        _poke(avr, np.uint16(address + i), contents[i])
+
+
+@cached()
+def _read(avr: int, address: int, contents: np.ndarray) -> None:
+    for i in range(len(contents)):
+        contents[i] = _peek(avr, np.uint16(address + i))
+
+
+@cached()
+def _call(avr: int, stack_top: int, stack_room: int, budget: int) -> tuple[bool, int, int]:
+    """Step through one call: whether it returned, its instructions, and its peak stack."""
+    count, peak, settling, pointer = -1, 0, 0, stack_top  # the first step is the caller's CALL
+    while count <= budget and peak <= stack_room and _step(avr) == RUNNING:
+        count += 1
+        previous = pointer
+        low, high = _peek(avr, np.uint16(STACK_POINTER)), _peek(avr, np.uint16(STACK_POINTER + 1))
+        pointer = low + 256 * high
+        # A frame is made or dropped by setting the high byte, and the low byte two steps later.
+        half_set = pointer != previous and (pointer - previous) % 256 == 0
+        settling = 2 if half_set else settling - 1
+        if settling <= 0:
+            if pointer == stack_top:
+                return _step(avr) == RUNNING, count, peak
+            peak = max(peak, (stack_top - pointer) % 65536)
+    return False, count, peak
+
+
+def _load_immediate(register: int, byte: int) -> int:
+    return LDI | (byte & 0xF0) << 4 | (register - 16) << 4 | byte & 0x0F
+
+
+class Machine:
+    """One chip with one function loaded. RAM holds statics, then arguments, then the stack."""
+
+    def __init__(self, library: str, chip: Chip, image: Image, calls: Calls, budget: int) -> None:
+        self.chip, self.image, self.calls, self.budget = chip, image, calls, budget
+        llvmlite.binding.load_library_permanently(library)
+        self.simavr = ctypes.CDLL(library)
+        self.simavr.avr_make_mcu_by_name.restype = ctypes.c_void_p
+        self.avr = self.simavr.avr_make_mcu_by_name(chip.core.encode())
+        self.simavr.avr_init(ctypes.c_void_p(self.avr))
+        self._lay_out_ram()
+        self._load_flash()
+
+    def _load_flash(self) -> None:
+        """Add a loop that calls the function. A jump to address 0 then halts the core."""
+        loop = []
+        for i, argument in enumerate(self.arguments.values()):
+            high, low = divmod(self.chip.ram_start + argument.start, 256)
+            register = FIRST_ARGUMENT - 2 * i
+            loop += [_load_immediate(register, low), _load_immediate(register + 1, high)]
+        self.steps_before_call = len(loop)
+        high, low = divmod(self.image.entry // 2, 65536)
+        loop += [CALL | high, low]
+        loop += [RJMP | -(len(loop) + 1) & 0xFFF]
+        self._program(0, np.array([NOP, *loop], "<u2").tobytes())
+        self._program(self.image.flash_start, self.image.flash)
+        self._advance(1)
+        self._program(0, SLEEP.to_bytes(2, "little"))
+
+    def _advance(self, steps: int) -> None:
+        for _ in range(steps):
+            self.simavr.avr_run(ctypes.c_void_p(self.avr))
+
+    def _program(self, address: int, code: bytes) -> None:
+        self.simavr.avr_loadcode(ctypes.c_void_p(self.avr), code, len(code), address)
+
+    def _lay_out_ram(self) -> None:
+        """The guards between arguments shrink when RAM is short."""
+        static, sizes = len(self.image.ram), self.calls.argument_bytes()
+        start = -(-static // 8) * 8 if self.calls.block is not None else static
+        spare = self.chip.ram_bytes - start - sum(sizes.values())
+        guard = min(max(0, spare // 64), GUARD_BYTES)
+        self.arguments: dict[str, slice] = {}
+        for name, size in sizes.items():
+            self.arguments[name] = slice(start, start + size)
+            start += size + guard
+        self.stack_room = self.chip.ram_bytes - start + (guard if sizes else 0)
+        self.outputs = [self.arguments[name] for name in sizes if name.startswith("output")]
+        self.ram = np.full(self.chip.ram_bytes, UNWRITTEN, np.uint8)
+        self.ram[:static] = np.frombuffer(self.image.ram, np.uint8)
+        if self.calls.block is not None:
+            self.ram[self.arguments[BLOCK]] = np.frombuffer(self.calls.block, np.uint8)
+
+    def run(self) -> Outcome:
+        outcome = self.image.blank_outcome(self.calls)
+        for i, row in enumerate(self.calls.row_bytes()):
+            outcome.status[i], outcome.instructions[i], stack_bytes = self._call(i, row)
+            outcome.stack_bytes = max(outcome.stack_bytes, stack_bytes)
+            for results, output in zip(outcome.outputs, self.outputs, strict=True):
+                results[i] = self.ram[output]
+        return outcome
+
+    def _call(self, index: int, row: np.ndarray) -> tuple[int, int, int]:
+        """The status, the instruction count and the peak stack. The results are left in `ram`."""
+        if INPUT in self.arguments:
+            self.ram[self.arguments[INPUT]] = row
+        for output in self.outputs:
+            self.ram[output] = UNWRITTEN
+        before = self.ram.copy()
+        _write(self.avr, self.chip.ram_start, before)
+        stack_top = self.chip.ram_start + self.chip.ram_bytes - 1
+        _write(self.avr, STACK_POINTER, np.array([stack_top], "<u2").view(np.uint8))
+        self._advance(self.steps_before_call)
+
+        returned, count, stack_bytes = _call(self.avr, stack_top, self.stack_room, self.budget)
+        if stack_bytes > self.stack_room:
+            raise too_big(self.chip, self.image, self.calls, stack_bytes)
+        if count > self.budget:
+            raise failure(self.calls, index, endless(self.budget))
+        if not returned:
+            raise failure(self.calls, index, "crashed: it used an address that the chip lacks")
+        _read(self.avr, self.chip.ram_start, self.ram)
+        self._check_writes(index, self.ram != before, stack_bytes)
+        status = np.empty(2, np.uint8)
+        _read(self.avr, FIRST_ARGUMENT, status)
+        return int(status.view("<i2")[0]), count, stack_bytes
+
+    def _check_writes(self, index: int, changed: np.ndarray, stack_bytes: int) -> None:
+        for writable in (slice(len(self.image.ram)), slice(-stack_bytes, None), *self.outputs):
+            changed[writable] = False
+        if not changed.any():
+            return
+        address = int(changed.argmax())
+        for name, argument in reversed(self.arguments.items()):
+            if address >= argument.start:
+                place = "to" if address < argument.stop else "outside"
+                what = f"wrote {place} its {name}, at byte {address - argument.start}"
+                raise failure(self.calls, index, what)
+        raise failure(self.calls, index, "wrote outside its own memory")

@@ -1,0 +1,1 @@
+"""Rows that real data seldom holds, and that code most often gets wrong."""

@@ -1,0 +1,192 @@
+"""Verification: the files on disk, built and run, against the float64 reference."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from mvgen.codegen.code import Code, Refit
+from mvgen.codegen.folder import changed_files
+from mvgen.codegen.tokens import fingerprint, tokens_of
+from mvgen.compiler.options import Options
+from mvgen.errors import InputError
+from mvgen.model.pipeline import Pipeline
+from mvgen.targets.chips import AVR
+from mvgen.verification.accessories import check_accessories
+from mvgen.verification.comparison import Comparison
+from mvgen.verification.emulated import run_emulated
+from mvgen.verification.emulators.runner import CHIPS
+from mvgen.verification.end_to_end import end_to_end
+from mvgen.verification.host import Host, HostFailure
+from mvgen.verification.report import Check, Report
+from mvgen.verification.second_model import second_model
+from mvgen.verification.trial import Run, Size, Trial
+
+_ON_CHIP = Size(5000, 12)
+_MOST_CELLS_ON_HOST, _EDGE_ROWS_ON_HOST = 2**22, 256
+_SECOND_BLOCK_ROWS = 8
+_WRITABLE_STATIC = re.compile(r"\bstatic (?!const )[\w *]*?(\w+) [\[=;,]")
+
+
+def verify_code(
+    code: Code, X: Any, on: str, tolerance: float | None, toolchain: str | None
+) -> Report:
+    interface, model, options = code.interface, code.model, _options(code, tolerance)
+    _check_place(on, interface, toolchain)
+    _check_match(code, model, interface)
+    size = _on_host(model) if on == "host" else _ON_CHIP
+    trials = [Trial.of(model, interface, options, X, size)]
+    second = code.refit(second_model(model)) if options.updatable else None
+    if second is not None:
+        rows = second.model.profile_.probes[:_SECOND_BLOCK_ROWS]
+        trials.append(_trial_of_refit(second, options, rows, size))
+    if on == "host":
+        compiler, runs = _run_on_host(code, trials, second)
+    else:
+        compiler, runs = run_emulated(code, trials, on, toolchain)
+    checks = [*_text_checks(code), *_judged(trials[0], runs[0])]
+    if second is not None:
+        checks.append(_second_block(trials[1], runs[1]))
+    notes = [*trials[0].notes, *_notes(code, model, on)]
+    return Report(code.name, on, _setting(trials[0], compiler), checks, runs[0].costs, notes)
+
+
+def verify_refit(code: Code, refit: Refit, X: Any, tolerance: float | None) -> Report:
+    """The code on disk with the refit's parameter block, against the refit."""
+    trial = _trial_of_refit(refit, _options(code, tolerance), X, _on_host(refit.model))
+    compiler, (run,) = _run_on_host(code, [trial], refit)
+    checks = [*_text_checks(code), *_judged(trial, run)]
+    return Report(code.name, "host", _setting(trial, compiler), checks, notes=trial.notes)
+
+
+def _trial_of_refit(refit: Refit, options: Options, X: Any, size: Size) -> Trial:
+    trial = Trial.of(refit.model, refit.interface, options, X, size)
+    return replace(trial, block=refit.block.to_bytes())
+
+
+def _on_host(model: Pipeline) -> Size:
+    return Size(max(_MOST_CELLS_ON_HOST // model.n_features_in_, 1000), _EDGE_ROWS_ON_HOST)
+
+
+def _run_on_host(code: Code, trials: list[Trial], refit: Refit | None) -> tuple[str, list[Run]]:
+    with TemporaryDirectory(prefix="mvgen-") as scratch:
+        host = Host(code, Path(scratch))
+        try:
+            host.build()
+        except HostFailure as failure:
+            runs = [Run() for _ in trials]
+            runs[0].fail("compiles", failure)
+            return host.compiler, runs
+        runs = [host.run(trial) for trial in trials]
+        runs[0].checks += check_accessories(host, trials[0], refit)
+    return host.compiler, runs
+
+
+def _judged(trial: Trial, run: Run) -> Iterator[Check]:
+    comparisons, rounded = list(_comparisons(trial, run)), list[Check]()
+    for name in run.answers:
+        ways = [each for each in comparisons if each.name == name]
+        worst = next((each for each in ways if not each.passed), ways[0])
+        yield from worst.checks
+        rounded += end_to_end(worst)
+    yield from rounded
+    if comparisons:
+        yield _wrong_rows("edge rows: wrong", comparisons, ~trial.is_given)
+        if not any(each.compared[trial.is_given].any() for each in comparisons):
+            advice = "None of the rows given has an answer, so no value could be compared."
+            yield Check("rows with an answer", "0", "1 or more", False, advice)
+    yield from run.checks
+
+
+def _comparisons(trial: Trial, run: Run) -> Iterator[Comparison]:
+    for name, (first, *others) in run.answers.items():
+        for answers in [first, *(other for other in others if not other.equals(first))]:
+            yield Comparison(trial, name, answers)
+
+
+def _wrong_rows(subject: str, comparisons: list[Comparison], among: Any) -> Check:
+    wrong = [each.wrong & among for each in comparisons]
+    found = (
+        c.complaint(int(w.argmax())) for c, w in zip(comparisons, wrong, strict=True) if w.any()
+    )
+    return Check.counting(subject, int(np.any(wrong, axis=0).sum()), next(found, ""))
+
+
+def _second_block(trial: Trial, run: Run) -> Check:
+    """No real data is like this model's, so all its rows are judged as edge rows are."""
+    names = [trial.name(row) for row in range(len(trial.readings))] + trial.edge_names
+    trial = replace(trial, readings=trial.readings[:0], edge_names=names)
+    check = _wrong_rows("second parameter block: wrong rows", list(_comparisons(trial, run)), True)
+    check = next((each for each in run.checks if not each.ok), check)
+    return replace(check, advice=f"With a second parameter block: {check.advice}")
+
+
+def _text_checks(code: Code) -> Iterator[Check]:
+    """A changed last digit would pass every other check, and so would scratch that is shared."""
+    text = b"".join(path.read_bytes() for path in (code.header, code.source)).decode(
+        errors="replace"
+    )
+    same = fingerprint(text) == code.manifest["fingerprint"]
+    advice = (
+        f"{code.name}.c or {code.name}.h differs from what was generated, in more than comments "
+        "and attributes; generate them again."
+    )
+    yield Check("code as generated", "yes" if same else "no", "yes", same, advice)
+    if shared := _WRITABLE_STATIC.findall(re.sub(r'"(?:\\.|[^"\\])*"', "", tokens_of(text))):
+        advice = f"{shared[0]} is static and writable, so the code is not re-entrant."
+        yield Check.counting("writable statics", len(shared), advice)
+
+
+def _notes(code: Code, model: Pipeline, on: str) -> Iterator[str]:
+    if changed := changed_files(code.folder, code.manifest):
+        yield f"Changed since it was generated: {', '.join(changed)}."
+    if model.original is not None:
+        yield f"The reference is the original {type(model.original).__name__} itself."
+    if on != "host" and CHIPS[on].family is AVR and code.interface["target"] != "avr":
+        yield 'This code keeps its tables in RAM on an AVR; target "avr" leaves them in flash.'
+
+
+def _setting(trial: Trial, compiler: str) -> str:
+    rows = f"{len(trial.readings):,} {'probe rows' if trial.numbers is None else 'rows'}"
+    return f"{trial.limits.name}, {compiler}, {rows}, {len(trial.edge_names):,} edge rows"
+
+
+def _options(code: Code, tolerance: float | None) -> Options:
+    """The tolerance of T² and Q changes in proportion, and that from end to end stays above it."""
+    options = code.options
+    if tolerance is None:
+        return options
+    if not isinstance(tolerance, Real) or not 0 < tolerance < np.inf:
+        raise InputError(f"tolerance must be a positive number, not {tolerance!r}")
+    usual = options.format
+    limits = replace(
+        usual,
+        value_tolerance=tolerance,
+        statistic_tolerance=usual.statistic_tolerance * tolerance / usual.value_tolerance,
+        end_to_end_tolerance=max(usual.end_to_end_tolerance, 10 * tolerance),
+    )
+    return replace(options, format=limits)
+
+
+def _check_place(on: str, interface: dict[str, Any], toolchain: str | None) -> None:
+    if on == "host":
+        if toolchain is not None:
+            raise InputError("toolchain chooses a cross-compiler; for the host, set CC")
+        return
+    if on not in CHIPS:
+        raise InputError(f"on must be one of host, {', '.join(CHIPS)}, not {on!r}")
+    if CHIPS[on].family is AVR:
+        Options.named(interface["dtype"], "avr")
+
+
+def _check_match(code: Code, model: Pipeline, interface: dict[str, Any]) -> None:
+    if (model.describe(), model.n_features_in_) != (interface["chain"], interface["n_inputs"]):
+        raise InputError(
+            f"{code.name}.mvgen holds {model.describe()} on {model.n_features_in_} inputs, but the "
+            f"code is {interface['chain']} on {interface['n_inputs']}; generate the code again"
+        )
