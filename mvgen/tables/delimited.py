@@ -1,97 +1,31 @@
-"""CSV, TSV and instruments' text exports."""
+"""The syntax of CSV, TSV and instruments' text exports: their separator, and their rows."""
 
 import codecs
 import csv
 import io
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
-from mmap import ACCESS_READ, mmap
-from pathlib import Path
+from mmap import mmap
 from typing import Any
 
 from mvgen.errors import InputError
-from mvgen.tables import bulk, cells, grid
-from mvgen.tables.layout import HEAD_ROWS, Row, footer_length, usual_width
-from mvgen.tables.table import ReadOptions, Table
-from mvgen.tables.text import decode
+from mvgen.tables import cells
+from mvgen.tables.layout import HEAD_ROWS, Row, usual_width
 
-BULK_SIZE = 2**16  # bytes: past this, a regular file is worth handing to a compiled parser
-_FOOTER_SIZE = 2**12  # bytes: a longer footer makes a file irregular
+HEAD_SIZE = 2**14  # bytes of data that show the layout
 _LINE_END = r"\r\n?|\n"
 _SPACE, _NO_SEPARATOR = " ", "\x1f"
 
 
-def read_delimited(path: Path, options: ReadOptions) -> Table:
-    source = str(path)
-    if path.stat().st_size > BULK_SIZE and not options.transpose:
-        with (
-            path.open("rb") as file,
-            mmap(file.fileno(), 0, access=ACCESS_READ) as mapped,
-            suppress(bulk.Irregular, InputError),  # the slow way below names any fault
-        ):
-            return _read_long(source, mapped, options)
-    text, notes = decode(source, path.read_bytes(), options.encoding)
-    start = text.lstrip("\r\n")
-    separator = _separator(start[: _head_length(start)])
-    table = grid.table_from_rows(source, split_rows(source, text, separator), options, separator)
-    return replace(table, notes=notes + table.notes)
-
-
-def _read_long(source: str, data: mmap, options: ReadOptions) -> Table:
-    plan, start = opening(source, data, options)
-    end, footer = _ending(source, data, start, plan, options)
-    table = bulk.read(source, data, range(start, end), plan, options)
-    footer = [row._replace(number=row.number + int(table.rows[-1])) for row in footer]
-    below = grid.skipped(footer, "below the data") + grid.skipped_between(table.rows)
-    return replace(table, notes=list(dict.fromkeys(table.notes + plan.notes + below)))
-
-
-def opening(source: str, data: mmap, options: ReadOptions) -> tuple[bulk.Plan, int]:
-    """What the first rows show, and the byte at which the data start."""
-    first_lines = data[: _head_length(data)]
-    bulk.require(b"\0" not in first_lines)  # UTF-16, whose bytes cannot be scanned
-    head, notes = decode(source, first_lines, options.encoding)
-    separator = _separator(head)
-    plan = bulk.survey(source, split_rows(source, head, separator), separator, options)
-    n_lines = _count_lines(head, separator, plan.first.number - 1)
-    above = b"".join(first_lines.splitlines(keepends=True)[:n_lines])
-    start = len(above) or len(first_lines) - len(first_lines.removeprefix(codecs.BOM_UTF8))
-    return replace(plan, notes=notes + plan.notes), start
-
-
-def _ending(
-    source: str, data: mmap, first: int, plan: bulk.Plan, options: ReadOptions
-) -> tuple[int, list[Row]]:
-    """The byte at which the data end, and the footer's rows, numbered from there."""
-    end = len(data)
-    while end > first and not data[max(first, end - _FOOTER_SIZE) : end].strip(plan.padding):
-        end -= _FOOTER_SIZE
-    start, line_end = max(end - 2 * _FOOTER_SIZE, 0), b"\n" if data.find(b"\n") >= 0 else b"\r"
-    for _ in range(2):  # so that even long rows leave a whole one above the footer
-        start = max(data.rfind(line_end, 0, start), 0)
-    start = max(start + 1, first)
-    lines = data[start:].splitlines(keepends=True)
-    rows = split_rows(source, decode(source, data[start:], options.encoding)[0], plan.separator)
-    bulk.require(len(rows) == len(lines))
-    rows = [row for row in rows if any(row.cells)]
-    n_data = len(rows) - footer_length(rows, plan.layout)
-    bulk.require(n_data > 1)
-    last = rows[n_data - 1].number
-    footer = [row._replace(number=row.number - last) for row in rows[n_data:]]
-    return start + sum(map(len, lines[:last])), footer
-
-
-def _head_length(text: str | mmap) -> int:
+def head_length(text: str | mmap) -> int:
     """Enough whole lines to show the layout."""
     line_end: re.Pattern = re.compile(_LINE_END if isinstance(text, str) else _LINE_END.encode())
     start = 0
     for count, match in enumerate(line_end.finditer(text)):
         end = match.end()
         in_the_data = (end - start) * count > end // 4  # lines of a preamble are short
-        if count == HEAD_ROWS or (end > BULK_SIZE // 4 and count > 6 and in_the_data):
+        if count == HEAD_ROWS or (end > HEAD_SIZE and count > 6 and in_the_data):
             return end
         start = end
     return len(text)
@@ -104,20 +38,23 @@ def _split(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _count_lines(text: str, separator: str, n_rows: int) -> int:
-    """The lines that the first rows take up: a quoted cell may hold several."""
+def offset_of_row(head: bytes, text: str, separator: str, number: int) -> int:
+    """The byte at which a row starts, given these bytes' text. A quoted cell may hold lines."""
     reader: Any = _split(text, separator)
-    list(islice(reader, n_rows))
-    return reader.line_num
+    list(islice(reader, number - 1))
+    above = sum(map(len, head.splitlines(keepends=True)[: reader.line_num]))
+    return above or len(head) - len(head.removeprefix(codecs.BOM_UTF8))
 
 
-def split_rows(source: str, text: str, separator: str) -> list[Row]:
+def split_rows(source: str, text: str, separator: str, first: int = 1) -> list[Row]:
+    """Numbered from `first`, with the empty ones."""
     rows: list[Row] = []
     try:
-        for number, row in enumerate(_split(text, separator), 1):
+        for number, row in enumerate(_split(text, separator), first):
             rows.append(Row(number, [cell.strip() for cell in row]))
     except csv.Error as error:
-        raise InputError(f"{source}, row {len(rows) + 1}: {error}. Is a quote left open?") from None
+        place = f"{source}, row {first + len(rows)}"
+        raise InputError(f"{place}: {error}. Is a quote left open?") from None
     if '"' in text:
         for number, row in rows:
             if any(_holds_rows(cell, separator, len(row)) for cell in row if "\n" in cell):
@@ -130,7 +67,7 @@ def _holds_rows(cell: str, separator: str, width: int) -> bool:
     return cell.split("\n")[1].count(separator) >= max(width - 1, 1) and separator != _SPACE
 
 
-def _separator(head: str) -> str:
+def find_separator(head: str) -> str:
     """The one that gives most numbers in rows of equal length. Rarer marks win ties."""
     if declared := re.match(r'"?sep=(.)"?[\r\n]', head):
         return declared[1]

@@ -75,12 +75,12 @@ def find_layout(source: str, rows: list[Row], header_row: int | None, gaps: set[
     return Layout(header, start, head.width, head.numeric)
 
 
-def footer_length(rows: list[Row], layout: Layout) -> int:
-    """How many of the last rows are remarks or summaries."""
-    length = 0
-    while length < len(rows) - 1 and _is_footer(rows[-1 - length], rows[-2 - length], layout):
-        length += 1
-    return length
+def split_footer(rows: list[Row], layout: Layout) -> tuple[list[Row], list[Row]]:
+    """The data, and the remarks or summaries below them."""
+    end = len(rows)
+    while end > 1 and _is_footer(rows[end - 1], rows[end - 2], layout):
+        end -= 1
+    return rows[:end], rows[end:]
 
 
 def _is_footer(row: Row, previous: Row, layout: Layout) -> bool:

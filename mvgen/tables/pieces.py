@@ -1,197 +1,105 @@
-"""A text file too large for memory, read a piece at a time into a `MappedTable`.
+"""A delimited file, a piece at a time. One that fits in memory is a single piece.
 
-Each piece goes to the compiled parser, or cell by cell if it is irregular, under the plan that the
-first rows showed. Columns of text are judged whole, at the end, as those of a small file are.
+Each piece goes to the compiled parser, or is read cell by cell if it is irregular. The numbers of
+a large file go to disk as they come; columns of text are judged whole, at the end.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
 
-from mvgen.data.blocks import rows_counted_from
 from mvgen.errors import InputError
-from mvgen.tables import bulk, cells, delimited, grid
-from mvgen.tables.layout import Row, footer_length
-from mvgen.tables.mapped import MappedTable, spooled
-from mvgen.tables.table import ReadOptions
-from mvgen.tables.text import decode, encoding_notes
+from mvgen.tables import bulk, cells, grid
+from mvgen.tables.delimited import find_separator, head_length, offset_of_row, split_rows
+from mvgen.tables.encoding import decode
+from mvgen.tables.grid import Piece, Plan
+from mvgen.tables.mapped import is_large, spooled
+from mvgen.tables.table import ReadOptions, Table, not_a_number
 
+SHORT_FILE = 2**16  # bytes: up to this, all the rows are surveyed, and none is left to parse
 PIECE = 2**23  # bytes
 TAIL = 2**16  # the last piece is about this long, and may hold a footer
 MOST_LATE_TEXT = 16  # columns that start as numbers and turn out not to be: each is held in memory
 
 
 class _Replan(Exception):
-    """A piece showed what the first rows did not, so the reading starts again."""
+    """A piece showed what the first rows did not, so the reading starts again with this plan."""
 
 
-def read_in_pieces(path: Path, options: ReadOptions) -> MappedTable:
-    """Raises `bulk.Irregular` if the start of the file does not show how to read it."""
-    reader = _Reader(path, options)
+def read_delimited(path: Path, options: ReadOptions) -> Table:
+    source, size = str(path), path.stat().st_size
+    on_disk = options.on_disk and is_large(size)
+    if (on_disk or size > SHORT_FILE) and not options.transpose:
+        # What seems a fault may come of first rows that mislead. In memory, all of them can tell.
+        doubts = (bulk.Irregular,) if on_disk else (bulk.Irregular, InputError)
+        with (
+            path.open("rb") as file,
+            mmap(file.fileno(), 0, access=ACCESS_READ) as data,
+            suppress(*doubts),
+        ):
+            plan, start = _plan(source, data[: head_length(data)], options)
+            if on_disk:
+                return _read_to_disk(plan, file, start, size)
+            return grid.table_of(plan, _piece(plan, data, start, plan.first.number, True)[0])
+    text, notes = decode(source, path.read_bytes(), options.encoding)
+    head = text.lstrip("\r\n")
+    separator = find_separator(head[: head_length(head)])
+    rows = split_rows(source, text, separator)
+    return grid.table_from_rows(source, rows, options, separator, notes)
+
+
+def _plan(source: str, head: bytes, options: ReadOptions) -> tuple[Plan, int]:
+    """What the first lines show, and the byte at which the data start."""
+    bulk.require(b"\0" not in head)  # UTF-16, whose bytes cannot be scanned
+    text, notes = decode(source, head, options.encoding)
+    separator = find_separator(text)
+    rows = split_rows(source, text, separator)
+    filled = [row.number for row in rows if any(row.cells)]
+    bulk.require(len(filled) > 2 and filled[-2] > (options.header_row or 0))  # so some are data
+    plan, first = grid.survey(source, rows, options, separator, is_last=False)
+    bulk.require(len(plan.names) == plan.width)  # a blank column may have values further down
+    plan = replace(bulk.with_types(plan, first), notes=notes + plan.notes)
+    return plan, offset_of_row(head, text, separator, plan.first.number)
+
+
+def _piece(
+    plan: Plan, data: bytes | mmap, start: int, first_row: int, is_last: bool
+) -> tuple[Piece, int]:
+    """The piece in `data[start:]`, and the number of the row after it."""
+    with suppress(bulk.Irregular, InputError):
+        return bulk.parse(plan, data, start, first_row, is_last)
+    text, notes = decode(plan.source, data[start:], plan.options.encoding)
+    rows = split_rows(plan.source, text, plan.separator, first_row)
+    return replace(grid.piece_of(plan, rows, is_last), notes=notes), first_row + len(rows)
+
+
+def _read_to_disk(plan: Plan, file: BinaryIO, start: int, size: int) -> Table:
+    most_text = len(plan.text) + MOST_LATE_TEXT
     while True:
+        file.seek(start)
+        kept: list[Piece] = []
         try:
-            return reader.read()
-        except _Replan:
+            matrix = spooled(_blocks(plan, _cut(file, size), kept, most_text))
+        except _Replan as replan:
+            (plan,) = replan.args
             continue
+        rows = np.concatenate([piece.rows for piece in kept])
+        text = {i: pd.concat([piece.text[i] for piece in kept]) for i in plan.text}
+        notes = [note for piece in kept for note in piece.notes]
+        return grid.table_of(plan, replace(kept[-1], rows=rows, text=text, notes=notes), matrix)
 
 
-class _Reader:
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path, self.source, self.options = path, str(path), options
-        with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
-            self.plan, self.offset = delimited.opening(self.source, data, options)
-        self.encodings: set[str | None] = set()
-        self.most_text = len(self.plan.text) + MOST_LATE_TEXT
-
-    def read(self) -> MappedTable:
-        plan, texts, numbers = self.plan, list[pd.DataFrame](), list[np.ndarray]()
-        text = sorted(plan.text)
-        self.below: list[str] = []
-
-        def blocks() -> Iterator[np.ndarray]:
-            for frame in self._frames():
-                texts.append(frame[text].copy())
-                numbers.append(frame.index.to_numpy())
-                yield self.options.blank_missing(frame.drop(columns=text).to_numpy(np.float64))
-
-        matrix, rows = spooled(blocks()), np.concatenate(numbers)
-        if not len(rows):
-            raise InputError(f"{self.source} has a header but no rows of data")
-        typed = {i: self._typed(i, pd.concat([part[i] for part in texts])) for i in text}
-        guessed = encoding_notes(self.encodings, self.options.encoding)
-        return MappedTable.of(
-            self.source,
-            plan.names,
-            matrix,
-            {i: column for i, (column, _) in typed.items()},
-            rows=rows,
-            has_header=self.plan.layout.header is not None,
-            decimal=plan.decimal,
-            index_names=plan.index_names,
-            damaged=tuple(plan.names[i] for i, (_, is_damaged) in typed.items() if is_damaged),
-            notes=list(
-                dict.fromkeys(guessed + plan.notes + self.below + grid.skipped_between(rows))
-            ),
-        )
-
-    def _typed(self, i: int, column: pd.Series) -> tuple[grid.Column, bool]:
-        name, decimal = self.plan.names[i], self.plan.decimal
-        try:
-            return bulk.typed(name, column, decimal, self.options)
-        except bulk.Irregular:  # cells of several lines, which their pieces have vouched for
-            return grid.typed_column(
-                name, column.fillna("").str.strip().tolist(), decimal, self.options
-            )
-
-    def _frames(self) -> Iterator[pd.DataFrame]:
-        """Columns go by position, and the index is each row's number in the file."""
-        done = self.plan.first.number - 1
-        with self.path.open("rb") as file:
-            file.seek(self.offset)
-            for data, is_last in _pieces(file, self.path.stat().st_size):
-                piece = bulk.Lines(data, self.plan.separator, self.options.encoding)
-                self.encodings.add(piece.encoding)
-                with rows_counted_from(done):
-                    try:
-                        bulk.require(not is_last)
-                        frame, length = self._quickly(piece)
-                    except bulk.Irregular:
-                        frame, length = self._cell_by_cell(piece, is_last, done)
-                frame.index += done
-                done += length
-                yield frame
-
-    def _quickly(self, piece: bulk.Lines) -> tuple[pd.DataFrame, int]:
-        plan = self.plan
-        unsure = plan.whole if plan.whole and piece.has_leading_zero() else set()
-        reading = plan.with_text(unsure)
-        frame, lines, n_lines = bulk.parse(piece, reading, self.options)
-        frame.index = pd.Index(lines + 1)
-        ids = {i for i in reading.whole if cells.names_an_id(plan.names[i])}
-        if odd := {i for i in ids if frame[i].dtype.kind == "f"}:  # such as the well 1E5
-            self._replan_as_text(odd)
-        if b'"' in piece.data:
-            for i in reading.text:
-                bulk.require_closed_quotes(frame[i].dropna().unique().tolist())
-        self._read_as_numbers(frame, {i: frame[i].fillna("").str.strip().tolist() for i in unsure})
-        bulk.require(not (frame[sorted(plan.whole)].abs() >= 2**53).any(axis=None))
-        return frame, n_lines
-
-    def _cell_by_cell(
-        self, piece: bulk.Lines, is_last: bool, done: int
-    ) -> tuple[pd.DataFrame, int]:
-        text, _ = decode(self.source, piece.data, self.options.encoding)
-        rows = delimited.split_rows(self.source, text, self.plan.separator)
-        body, plan = [row for row in rows if any(row.cells)], self.plan
-        if is_last and body:
-            end = len(body) - footer_length([Row(0, plan.first.cells), *body], self.plan.layout)
-            footer = [row._replace(number=row.number + done) for row in body[end:]]
-            body, self.below = body[:end], grid.skipped(footer, "below the data")
-        grid.require_width(self.source, body, len(plan.names), self.plan.layout.header is not None)
-        columns = {i: [row.cells[i] for row in body] for i in range(len(plan.names))}
-        self._check_decimal(body, columns)
-        frame = pd.DataFrame(
-            {
-                i: pd.array(c, "str") if i in plan.text else np.zeros(len(c))
-                for i, c in columns.items()
-            },
-            index=np.array([row.number for row in body], np.int64),
-        )
-        self._read_as_numbers(frame, {i: c for i, c in columns.items() if i not in plan.text})
-        return frame, len(rows)
-
-    def _check_decimal(self, body: list[Row], columns: dict[int, list[str]]) -> None:
-        if self.plan.sure_of_decimal:
-            return
-        named = dict(zip(self.plan.names, columns.values(), strict=True))
-        decimal = grid.file_decimal(self.source, dict(named), body, self.plan.separator)
-        changed, sure = decimal != self.plan.decimal, grid.decimal_mark(body) is not None
-        self.plan = replace(self.plan, decimal=decimal, sure_of_decimal=sure)
-        if changed:
-            raise _Replan
-
-    def _read_as_numbers(self, frame: pd.DataFrame, columns: dict[int, list[str]]) -> None:
-        """A column in which that fails, or loses something, must be read again as text."""
-        late, faults = set(), []
-        for i, column in columns.items():
-            if self.options.missing:
-                column = ["" if cell in self.options.missing else cell for cell in column]
-            values, unread = cells.to_numbers(column, self.plan.decimal)
-            frame[i] = values
-            faults += [(frame.index[row], i, column[row]) for row in unread[:1]]
-            if unread or self._loses_something(i, column, values):
-                late.add(i)
-        if faults and len(self.plan.text | late) > self.most_text:
-            row, i, cell = min(faults)
-            place = f"{self.source}, row {row}, column {self.plan.names[i]!r}"
-            raise InputError(
-                f"{place}: {cell[:60]!r} is not a number. If it marks a gap, give it as --missing"
-            )
-        if late:
-            self._replan_as_text(late)
-
-    def _loses_something(self, i: int, column: list[str], values: np.ndarray) -> bool:
-        plan = self.plan
-        if not self.options.decimal and cells.doubtful_group(column, plan.decimal) is not None:
-            return True
-        if i not in plan.whole:
-            return False
-        odd_id = cells.names_an_id(plan.names[i]) and not cells.are_whole(column)
-        return bool(odd_id or cells.are_codes(column) or (abs(values) >= 2**53).any())
-
-    def _replan_as_text(self, columns: set[int]) -> NoReturn:
-        self.plan = self.plan.with_text(columns)
-        raise _Replan
-
-
-def _pieces(file: BinaryIO, size: int) -> Iterator[tuple[bytes, bool]]:
+def _cut(file: BinaryIO, size: int) -> Iterator[tuple[bytes, bool]]:
     """Whole lines that do not end inside quotes, and whether they are the last."""
-    while left := size - file.tell():
+    is_last = False
+    while not is_last:
+        left = size - file.tell()
         lines = [file.read(min(PIECE, left - TAIL) if left > 2 * TAIL else left) + file.readline()]
         quotes = lines[0].count(b'"')
         while quotes % 2 and len(lines) < 1000 and (line := file.readline()):
@@ -199,5 +107,46 @@ def _pieces(file: BinaryIO, size: int) -> Iterator[tuple[bytes, bool]]:
             quotes += line.count(b'"')
         is_last = not lines[0] or file.tell() >= size
         yield b"".join(lines), is_last
-        if is_last:
-            return
+
+
+def _blocks(
+    plan: Plan, parts: Iterable[tuple[bytes, bool]], kept: list[Piece], most_text: int
+) -> Iterator[np.ndarray]:
+    """The numbers of each piece. The rest of it is added to `kept`."""
+    row = plan.first.number
+    for data, is_last in parts:
+        piece, row = _piece(plan, data, 0, row, is_last)
+        if piece.decimal != plan.decimal:
+            plan = replace(plan, decimal=piece.decimal)
+            if plan.decimal == ",":  # until now, it was taken to be a point
+                raise _Replan(plan)
+        text = {i: pd.Series(piece.text[i], dtype="str") for i in plan.text}
+        kept.append(replace(piece, text=text, numbers=pd.DataFrame()))
+        if len(piece.rows):
+            yield _matrix(plan, piece, most_text)
+
+
+def _matrix(plan: Plan, piece: Piece, most_text: int) -> np.ndarray:
+    """The columns that the plan takes for numbers. One that is not must be read again, as text."""
+    options, decimal = plan.options, plan.decimal or "."
+    columns, late, faults = {}, set(), []
+    for i in sorted(piece.text.keys() - plan.text):
+        column = piece.text[i]
+        if isinstance(column, pd.Series):
+            column = column.fillna("").str.strip().tolist()
+        columns[i], _ = grid.typed_column(plan.names[i], column, decimal, options)
+        kinds = "i" if cells.names_an_id(plan.names[i]) else "if"
+        if columns[i].dtype.kind not in kinds or cells.decimal_mark(column) not in (None, decimal):
+            late.add(i)
+            unread = cells.to_numbers(options.blank_markers(column), decimal)[1]
+            faults += [(piece.rows[row], i, column[row]) for row in unread[:1]]
+    if faults and len(plan.text | late) > most_text:
+        row, i, cell = min(faults)
+        raise not_a_number(f"{plan.source}, row {row}, column {plan.names[i]!r}", cell)
+    if not late:
+        frame = grid.with_columns(piece.numbers, columns)
+        matrix, whole = frame.to_numpy(np.float64), frame.columns.isin(plan.whole)
+        late = set(frame.columns[whole][(abs(matrix[:, whole]) >= 2**53).any(axis=0)])
+    if late:
+        raise _Replan(plan.with_text(late))
+    return options.blank_missing(matrix)

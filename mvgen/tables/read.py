@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pandas as pd
 from mvgen.errors import InputError
 from mvgen.files import StrPath
 from mvgen.tables.columns import Names
-from mvgen.tables.mapped import is_large
+from mvgen.tables.pieces import read_delimited
 from mvgen.tables.table import ReadOptions, Table
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -71,7 +70,7 @@ def open_table(source: StrPath, options: ReadOptions) -> Table:
 def _read(source: StrPath, options: ReadOptions) -> Table:
     path, part = split_part(source)
     suffix = path.suffix.lower()
-    # Each format's library is imported only when it is needed.
+    # The other formats' libraries are imported only when they are needed.
     if suffix in _WORKBOOKS:
         from mvgen.tables.sheets import read_sheet
 
@@ -82,13 +81,6 @@ def _read(source: StrPath, options: ReadOptions) -> Table:
         return (read_mat if suffix == ".mat" else read_numpy)(path, part, options)
     if part is not None:
         raise InputError(f"{path} is read as text, so it has no sheet or variable {part!r}")
-    if options.on_disk and is_large(path.stat().st_size) and not options.transpose:
-        from mvgen.tables import bulk, pieces
-
-        with suppress(bulk.Irregular):
-            return pieces.read_in_pieces(path, options)
-    from mvgen.tables.delimited import read_delimited
-
     return read_delimited(path, options)
 
 

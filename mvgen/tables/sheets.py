@@ -27,7 +27,7 @@ def read_sheet(path: Path, part: str | None, options: ReadOptions) -> Table:
     except CalamineError as error:
         raise InputError(f"{path} is not a readable workbook: {error}") from None
     rows = [Row(number, [_text(cell) for cell in row]) for number, row in enumerate(values, 1)]
-    return grid.table_from_rows(f"{path}:{name}", rows, options, separator="")
+    return grid.table_from_rows(f"{path}:{name}", rows, options, separator="", notes=[])
 
 
 def _require_size(path: Path) -> None:

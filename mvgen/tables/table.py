@@ -34,6 +34,10 @@ class ReadOptions:
         if not (row is None or (isinstance(row, int | np.integer) and row >= 0)):
             raise InputError("the header row counts from 1, or is 0 for a file without a header")
 
+    def blank_markers(self, column: Sequence[str]) -> Sequence[str]:
+        """An empty cell for each that is written as a marker of a gap."""
+        return ["" if cell in self.missing else cell for cell in column] if self.missing else column
+
     def blank_missing(self, values: np.ndarray) -> np.ndarray:
         """NaN for each number that stands for a gap, such as -200."""
         codes = [cells.to_number(code, cells.decimal_mark([code]) or ".") for code in self.missing]
@@ -111,11 +115,14 @@ class Table:
             others = f" (nor are {len(unread) - 1} more in that column)" if unread[1:] else ""
             if not unread[1:] and unread[0] < 30 and column[unread[0]].isalpha():
                 others = f" (for names in that row, give --header-row {self.rows[unread[0]]})"
-            raise InputError(
-                f"{self.place(unread[0], name)}: {column[unread[0]][:60]!r} is not a number"
-                f"{others}. If it marks a gap, give it as --missing"
-            )
+            raise not_a_number(self.place(unread[0], name), column[unread[0]], others)
         return values
+
+
+def not_a_number(place: str, cell: str, remark: str = "") -> InputError:
+    return InputError(
+        f"{place}: {cell[:60]!r} is not a number{remark}. If it marks a gap, give it as --missing"
+    )
 
 
 def number_text(value: float) -> str:

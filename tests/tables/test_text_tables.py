@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import mvgen
-from mvgen.tables import bulk, delimited
-from mvgen.tables.text import decode
+from mvgen.tables import bulk, delimited, grid, pieces
+from mvgen.tables.encoding import decode
 from tests.support import EXAMPLE_DATA
 
 CLEAN = """id,fat,depth,kind
@@ -256,12 +256,14 @@ def test_long_files_read_as_short_ones_do(read, monkeypatch, late, rows_after, f
         return frame.to_csv(), frame.dtypes.tolist(), frame.attrs
 
     short = outcome()
-    monkeypatch.setattr(delimited, "BULK_SIZE", 1000)
+    monkeypatch.setattr(pieces, "SHORT_FILE", 1000)
+    monkeypatch.setattr(delimited, "HEAD_SIZE", 250)
     monkeypatch.setattr(bulk, "LEAST_PART", 1000)
     monkeypatch.setattr(bulk, "_FEW_ROWS", 1)
     is_footer = late in ("total", "footer") and not rows_after
     if is_footer or late in ("regular", "gaps", "leading zero", "accent", "code", "empty"):
-        monkeypatch.delattr(delimited.grid, "table_from_rows")  # these must not need the slow way
+        for slow_way in "table_from_rows", "piece_of":
+            monkeypatch.delattr(grid, slow_way)
     assert outcome() == short
 
 
@@ -282,12 +284,12 @@ def test_a_few_long_spectra(read, gap):
 
 def test_mangled_files_give_a_table_or_an_input_error(read):
     random = np.random.default_rng(0)
-    pieces = [*',;\t"\n .-1e', "", "NaN", "inf", "1e999", "\r", "9" * 25]
+    scraps = [*',;\t"\n .-1e', "", "NaN", "inf", "1e999", "\r", "9" * 25]
     outcomes = set()
     for _ in range(600):
         text = list(random.choice(list(FORMS.values())))[: random.integers(1, 120)]
         for position in random.integers(len(text), size=random.integers(6)):
-            text[position] = random.choice(pieces)
+            text[position] = random.choice(scraps)
         options = {
             "transpose": random.random() < 0.2,
             "header_row": random.choice([None] * 4 + [0, 2]),
