@@ -15,14 +15,13 @@ from mvgen.cli.options import Reading
 from mvgen.cli.pairing import note_dropped, paired
 from mvgen.data.blocks import is_mapped
 from mvgen.data.frames import are_numbered
-from mvgen.data.names import resolve_columns
+from mvgen.data.names import abridged, among, resolve_columns
 from mvgen.errors import InputError
 from mvgen.model.chain import in_step
 from mvgen.model.pipeline import Pipeline
 from mvgen.steps.base import Step
 from mvgen.steps.channelwise import Select
 from mvgen.tables import cells, kinds
-from mvgen.tables.columns import Names, abridged
 from mvgen.tables.mapped import row_runs, take_rows, thinned
 from mvgen.tables.read import open_table
 from mvgen.tables.table import ReadOptions, Table, counted
@@ -51,15 +50,6 @@ def read(
     for note in table.notes:
         console.note(f"{table.source}: {note}")
     return table
-
-
-def among(names: Sequence[str | None]) -> Callable[[str], bool]:
-    known = Names([name for name in names if name], "")
-    return lambda name: bool(known.names) and known.get(name) is not None
-
-
-def names_of(table: Table) -> Names:
-    return Names(table.names, table.source)
 
 
 def read_responses(
@@ -166,7 +156,7 @@ def _are_own_names(names: tuple[str, ...]) -> bool:
 
 def matching_inputs(table: Table, model: Pipeline) -> list[str]:
     """By name where both sides have names; else by position, if the number of columns fits."""
-    wanted, known = model.feature_names_in_ or (), names_of(table)
+    wanted, known = model.feature_names_in_ or (), table.columns
     found = [known.get(name) for name in wanted]
     if (
         wanted
@@ -285,9 +275,9 @@ def labelled(
         is_text = among([join, *(wanted if classifies else ())])
         other = read_responses(responses, len(table.rows), reading, is_text)
         table, other = paired(table, other, join)
-    if not wanted or (not responses and None in map(names_of(other).get, wanted)):
+    if not wanted or (not responses and None in map(other.columns.get, wanted)):
         return None
-    names = [other.names[names_of(other).position(name)] for name in wanted]
+    names = [other.columns.find(name) for name in wanted]
     y, absent = measured_values(other, names, classifies)
     if absent.all():
         return None

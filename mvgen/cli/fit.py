@@ -11,11 +11,11 @@ import mvgen
 from mvgen.cli import console, data, gap_codes, roles
 from mvgen.cli.options import Columns, Fitting, Measured, Reading
 from mvgen.cli.steps import parse_steps
+from mvgen.data.names import abridged, among
 from mvgen.errors import InputError, distinct_warnings
 from mvgen.model.display import limits_text
 from mvgen.model.file import require_replaceable
 from mvgen.model.pipeline import Pipeline
-from mvgen.tables.columns import abridged
 from mvgen.tables.mapped import take_rows
 from mvgen.tables.table import Table, counted
 
@@ -126,7 +126,7 @@ def _prepare(
     reading: Reading,
 ) -> tuple[Pipeline, TrainingSet]:
     classifies, keys = draft.steps[-1].classifies, [measured.join, fitting.groups]
-    is_text = data.among([*keys, *(columns.response or () if classifies else ())])
+    is_text = among([*keys, *(columns.response or () if classifies else ())])
     table = other = data.read(source, reading, is_text)
     console.fact("Data", f"{table.source} ({counted(len(table.rows), 'row')})")
     if measured.responses:
@@ -181,8 +181,8 @@ def _training_set(
         drop(gaps.in_row > 0, f"with gaps, {most:,} of them in {worst!r}")
     groups = None
     if group_column:
-        holder = other if data.names_of(table).get(group_column) is None else table
-        name = holder.names[data.names_of(holder).position(group_column)]
+        holder = other if table.columns.get(group_column) is None else table
+        name = holder.columns.find(group_column)
         groups = holder.labels(name)
         drop(groups == "", f"with no {name}")
     if not keep.any():

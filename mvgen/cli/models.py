@@ -7,10 +7,10 @@ import numpy as np
 
 import mvgen
 from mvgen.cli import console
+from mvgen.data.names import abridged
 from mvgen.errors import InputError
 from mvgen.model.pipeline import Pipeline
 from mvgen.steps.base import Step
-from mvgen.tables.columns import abridged
 
 
 def open_model(source: str, steps: str | None = None, intercept: bool = True) -> Pipeline:

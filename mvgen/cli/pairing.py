@@ -6,19 +6,18 @@ import shlex
 import numpy as np
 
 from mvgen.cli import console
+from mvgen.data.names import NameIndex
 from mvgen.errors import InputError
 from mvgen.tables import kinds
-from mvgen.tables.columns import Names
 from mvgen.tables.table import Table, counted
 
 
 def paired(table: Table, other: Table, join: str | None) -> tuple[Table, Table]:
     """The two tables, with the same sample in each row."""
     if join is not None:
-        keys = (t.names[Names(t.names, t.source).position(join)] for t in (table, other))
-        return _joined(table, other, *keys)
+        return _joined(table, other, table.columns.find(join), other.columns.find(join))
     ids, other_ids = _ids(table), _ids(other)
-    known = Names(ids, table.source)
+    known = NameIndex(ids, table.source)
     shared = [(ids[at], name) for name in other_ids if (at := known.get(name)) is not None]
     advice = f"Give --join {shlex.quote(shared[0][0]) if shared else 'COLUMN'} to pair them"
     if table.n_stored != other.n_stored:

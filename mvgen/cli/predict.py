@@ -15,6 +15,7 @@ from mvgen.cli import console, data
 from mvgen.cli.models import open_model
 from mvgen.cli.options import Reading
 from mvgen.data.inputs import row_blocks
+from mvgen.data.names import among
 from mvgen.errors import InputError
 from mvgen.files import require_writable, write_atomically
 from mvgen.model.pipeline import Pipeline
@@ -37,7 +38,7 @@ def predict(
     model = open_model(model_file)
     asked = data.query(source, model, reading, every_row=True)
     table, rows = asked.table, np.asarray(asked.inputs)
-    kept = data.names_of(table).select(keep) if keep else _ids(asked, model)
+    kept = table.columns.select(keep) if keep else _ids(asked, model)
     summary = _Summary()
     texts = _texts(model, rows, [(name, table.labels(name)) for name in kept], summary)
     if out:
@@ -116,7 +117,7 @@ def _require_replaceable(out: Path, source: str) -> None:
 def _ids(asked: data.Query, model: Pipeline) -> list[str]:
     """Columns that are neither inputs nor responses, and hold no measurement."""
     table, inputs = asked.table, set(asked.names)
-    is_response = data.among(model.response_names_ or ())
+    is_response = among(model.response_names_ or ())
     head = table.take(np.arange(min(200, len(table.rows))))
 
     def identifies(name: str) -> bool:

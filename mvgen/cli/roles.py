@@ -7,11 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from mvgen.cli import console
-from mvgen.cli.data import names_of
 from mvgen.cli.options import Columns
+from mvgen.data.names import abridged
 from mvgen.errors import InputError
 from mvgen.tables import cells, kinds
-from mvgen.tables.columns import abridged
 from mvgen.tables.table import Table
 
 
@@ -20,7 +19,7 @@ def responses(
 ) -> list[str]:
     """Those named; else all that a table of responses holds, besides its IDs and `others`."""
     if columns.response:
-        names = names_of(table).select(columns.response)
+        names = table.columns.select(columns.response)
     else:
         names = _unnamed_responses(table, others, text)
     if text and len(names) == 1 and not columns.exact_labels:
@@ -29,7 +28,7 @@ def responses(
 
 
 def _unnamed_responses(table: Table, others: Sequence[str | None], text: bool) -> list[str]:
-    known = names_of(table)
+    known = table.columns
     taken = {known.get(name) for name in others if name}
     words = set() if text else set(table.text_names) - set(table.damaged)
     names = [
@@ -57,7 +56,7 @@ def _unnamed_responses(table: Table, others: Sequence[str | None], text: bool) -
 
 def inputs(table: Table, columns: Columns, other_roles: dict[str | None, str]) -> list[str]:
     """Those named; else all columns of numbers that have no other role. Prints the choice."""
-    known = names_of(table)
+    known = table.columns
     found = {known.get(name): role for name, role in other_roles.items() if name}
     reserved = {table.names[at]: role for at, role in found.items() if at is not None}
     dropped = set(known.select(columns.drop or ()))

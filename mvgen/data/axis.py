@@ -8,19 +8,32 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mvgen.linalg.floats import Array
 
-_NUMBERED = re.compile(r"(\D*?)((?<![^\W_])-)?(\d+(?:[.,]\d+)?)(\D.*|)")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
+_NUMBERED = re.compile(rf"(\D*?)((?<![^\W_])-)?({_NUMBER.pattern})(\D.*|)")
 _NEIGHBOURS = 5  # steps on each side, whose median is the usual step there
 _JUMP = 1.5  # usual steps
 
 
+def family(name: str) -> str:
+    """What ch1 and ch100 share."""
+    return _NUMBER.sub("0", name)
+
+
+def named_place(name: str) -> tuple[float, str] | None:
+    """The first number in a name such as 1100, nm900 or 602nm, and the rest of the name."""
+    if not (match := _NUMBERED.fullmatch(name)):
+        return None
+    before, sign, number, after = match.groups("")
+    return float(sign + number.replace(",", ".")), before + after
+
+
 def named_places(names: Sequence[str] | None) -> tuple[Array, str] | None:
-    """The numbers in names such as 1100, nm900 or 602nm, and the unit that the names share."""
-    parts = [match.groups("") for name in names or () if (match := _NUMBERED.fullmatch(name))]
-    units = {before + after for before, _, _, after in parts}
+    """Each name's number, and the unit that the names share."""
+    parts = list(filter(None, map(named_place, names or ())))
+    units = {unit for _, unit in parts}
     if len(parts) < len(names or ()) or len(units) != 1:
         return None
-    places = [float(sign + number.replace(",", ".")) for _, sign, number, _ in parts]
-    return np.array(places), units.pop().strip(" _()[]")
+    return np.array([place for place, _ in parts]), units.pop().strip(" _()[]")
 
 
 def run_starts(places: Array) -> Array:

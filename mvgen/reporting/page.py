@@ -10,6 +10,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from mvgen.codegen.code import Code
+from mvgen.data.names import abridged
 from mvgen.errors import InputError
 from mvgen.files import shipped_folder
 from mvgen.model.display import TextTable, limits_text
@@ -17,7 +18,6 @@ from mvgen.model.metrics import Metrics
 from mvgen.model.pipeline import Pipeline
 from mvgen.reporting import gallery
 from mvgen.reporting.text import inert
-from mvgen.tables.columns import abridged
 from mvgen.verification.report import Report
 from mvgen.version import __version__
 

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mvgen.data.text import tidy
 from mvgen.errors import InputError
-from mvgen.tables import cells
-from mvgen.tables.columns import choose_part
 from mvgen.tables.mapped import MappedTable, is_large, row_runs, spooled
-from mvgen.tables.table import ReadOptions, Table, column_names, counted, number_text
+from mvgen.tables.table import ReadOptions, Table, choose_part, column_names, counted, number_text
 
 _DAMAGE = (ValueError, TypeError, IndexError, EOFError, OSError, zlib.error, zipfile.BadZipFile)
 
@@ -105,10 +104,8 @@ def _strings(array: np.ndarray) -> list[str] | None:
     if array.dtype.kind == "O" and all(
         getattr(a, "dtype", array.dtype).kind == "U" for a in array.flat
     ):
-        return [cells.tidy("".join(cell.flat)) for cell in array.flat]
-    return (
-        [cells.tidy(text) for text in array.astype(str).flat] if array.dtype.kind in "US" else None
-    )
+        return [tidy("".join(cell.flat)) for cell in array.flat]
+    return [tidy(text) for text in array.astype(str).flat] if array.dtype.kind in "US" else None
 
 
 def _table(

@@ -8,6 +8,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from mvgen.data.text import NUMBER, OTHER_MARK, number_pattern, to_number
+
 # "NA" and "None" can be labels, so they are gaps only among numbers.
 TEXT_GAPS = frozenset(["", "NaN", "nan", "#N/A"])
 NUMBER_GAPS = TEXT_GAPS.union(
@@ -15,28 +17,13 @@ NUMBER_GAPS = TEXT_GAPS.union(
     ["-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "."],
 )
 
-_SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\u2009"
-_OTHER_MARK = {".": ",", ",": "."}
-
-
-def _number_pattern(decimal: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{_OTHER_MARK[decimal]}{_SPACERS}]\d{{3}})+"
-    digits = rf"(?:\d++|{grouped})(?:[{decimal}]\d*+)?|[{decimal}]\d++"
-    return rf"[-+\N{{MINUS SIGN}}]?(?:(?:{digits})(?:e[-+]?\d++)?|inf|infinity)"
-
-
-_NUMBER = {mark: re.compile(_number_pattern(mark), re.IGNORECASE) for mark in ".,"}
-_TO_PLAIN = {
-    mark: str.maketrans(mark + "\N{MINUS SIGN}", ".-", other + _SPACERS)
-    for mark, other in _OTHER_MARK.items()
-}
 _CODE = re.compile(r"^(?:0\d+|\d{19,})$", re.MULTILINE)
 
 names_an_id = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|index|idx|no|nr|number|#)|sample|sampleid|row|unnamed.*)\.?|.*[a-z]I[dD]"
 ).fullmatch
 
-_ANY_NUMBER = f"{_number_pattern('.')}|{_number_pattern(',')}"
+_ANY_NUMBER = f"{number_pattern('.')}|{number_pattern(',')}"
 looks_like_number = re.compile(_ANY_NUMBER, re.IGNORECASE).fullmatch
 
 _A_NUMBER_LINE = re.compile(rf"\n(?:{_ANY_NUMBER})\n", re.IGNORECASE)
@@ -51,24 +38,15 @@ def are_plain_labels(cells: Sequence[str], even_numbers: bool) -> bool:
     return NUMBER_GAPS.isdisjoint(cells) and (even_numbers or not _A_NUMBER_LINE.search(lines))
 
 
-def tidy(cell: str) -> str:
-    """Without padding, and with each accented letter in one spelling."""
-    return unicodedata.normalize("NFC", cell.strip().strip("\0\ufeff\u200b"))
-
-
 def plain_label(label: str) -> str:
     """What the spellings of one class share: "Class A", "class_a" and "CLASS A."."""
     return re.sub(r"\.0*$|[\s_]+", "", unicodedata.normalize("NFKC", label).casefold())
 
 
-def to_number(cell: str, decimal: str) -> float | None:
-    return float(cell.translate(_TO_PLAIN[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
-
-
 def to_numbers(cells: Sequence[str], decimal: str) -> tuple[np.ndarray, list[int]]:
     """The cells' values, NaN for gaps, and the positions of cells that are neither."""
     joined = "".join(cells)
-    if _OTHER_MARK[decimal] not in joined and "_" not in joined:  # float() would take 1_0
+    if OTHER_MARK[decimal] not in joined and "_" not in joined:  # float() would take 1_0
         plain = cells if decimal == "." else [cell.replace(",", ".") for cell in cells]
         with suppress(ValueError):
             return np.array(plain, dtype=np.float64), []
@@ -82,7 +60,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     votes: Counter[str] = Counter()
     for cell in cells:
         if "." in cell or "," in cell:
-            marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(cell)]
+            marks = [mark for mark, number in NUMBER.items() if number.fullmatch(cell)]
             if len(marks) == 1:
                 votes[marks[0]] += 1
                 if votes[marks[0]] == 5:
@@ -95,12 +73,12 @@ def doubtful_group(cells: Sequence[str], decimal: str) -> int | None:
 
     It has if a cell can mean nothing else, or if all are whole and grouped as thousands would be.
     """
-    other = _OTHER_MARK[decimal]
+    other = OTHER_MARK[decimal]
     if other not in "".join(cells):
         return None
-    numbers = [(i, cell) for i, cell in enumerate(cells) if _NUMBER[decimal].fullmatch(cell)]
+    numbers = [(i, cell) for i, cell in enumerate(cells) if NUMBER[decimal].fullmatch(cell)]
     grouped = [(i, cell) for i, cell in numbers if other in cell]
-    if not grouped or not all(_NUMBER[other].fullmatch(cell) for _, cell in grouped):
+    if not grouped or not all(NUMBER[other].fullmatch(cell) for _, cell in grouped):
         return None
     plain = [cell.lstrip("+-\N{MINUS SIGN}") for _, cell in numbers if other not in cell]
     are_counts = all(cell.isdigit() and len(cell) <= 3 for cell in plain)

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from mvgen.data.text import tidy
 from mvgen.errors import InputError
 from mvgen.tables import cells
 from mvgen.tables.layout import Layout, Row, filled, find_layout, split_footer, usual_width
@@ -262,5 +263,5 @@ def typed_column(
 
 
 def _text(column: Sequence[str]) -> Column:
-    label = {cell: cells.tidy(cell) for cell in set(column) - cells.TEXT_GAPS}
+    label = {cell: tidy(cell) for cell in set(column) - cells.TEXT_GAPS}
     return pd.array([label.get(cell) for cell in column], dtype="str")

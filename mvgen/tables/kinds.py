@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mvgen.data.axis import family, named_place
 from mvgen.tables import cells
-from mvgen.tables.columns import family
 from mvgen.tables.table import Table
 
 LONG_RUN = 20  # this many numbered columns are taken for channels, whatever they are called
@@ -125,9 +125,9 @@ def is_spectrum(names: Sequence[str]) -> bool:
         return False
     if _names_channels(pattern := family(names[0])):
         return True
-    numbers = (int(found[0]) for name in names if (found := re.search(r"\d{1,9}", name)))
+    numbers = (abs(place) for place, _ in filter(None, map(named_place, names)))
     is_plain = pattern.lower() in ("0", "x0")  # R puts an X before a number
-    return min(numbers) >= _LEAST_WAVELENGTH and (is_plain or len(names) >= LONG_RUN)
+    return min(numbers, default=0) >= _LEAST_WAVELENGTH and (is_plain or len(names) >= LONG_RUN)
 
 
 def beside_spectrum(names: Sequence[str]) -> list[str]:

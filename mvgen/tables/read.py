@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from mvgen.data.names import among
 from mvgen.errors import InputError
 from mvgen.files import StrPath
-from mvgen.tables.columns import Names
 from mvgen.tables.pieces import read_delimited
 from mvgen.tables.table import ReadOptions, Table
 
@@ -40,17 +40,16 @@ def read_table(
         missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
     )
     text = [text] if isinstance(text, str) else list(text)
-    wanted = Names(text, "text")
     options = ReadOptions(
         transpose,
         tuple(str(marker).strip() for marker in markers),
         header_row,
         decimal,
         encoding,
-        is_text=lambda name: bool(text) and wanted.get(name) is not None,
+        is_text=among(text),
     )
     table = open_table(source, options)
-    Names(table.names, table.source).select(text)
+    table.columns.select(text)
     if table.damaged:
         try:
             table.numbers(table.damaged)

@@ -10,9 +10,8 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 
 from mvgen.errors import InputError
 from mvgen.tables import grid
-from mvgen.tables.columns import choose_part
 from mvgen.tables.layout import Row
-from mvgen.tables.table import ReadOptions, Table, number_text
+from mvgen.tables.table import ReadOptions, Table, choose_part, number_text
 
 MAX_WORKBOOK_BYTES = 2**30  # once unpacked
 MAX_SHEET_CELLS = 20_000_000  # from A1 to the last one in use; each takes about 150 bytes

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from mvgen.data.names import NameIndex, abridged
+from mvgen.data.text import tidy, to_number
 from mvgen.errors import InputError
 from mvgen.tables import cells
 
@@ -40,7 +43,7 @@ class ReadOptions:
 
     def blank_missing(self, values: np.ndarray) -> np.ndarray:
         """NaN for each number that stands for a gap, such as -200."""
-        codes = [cells.to_number(code, cells.decimal_mark([code]) or ".") for code in self.missing]
+        codes = [to_number(code, cells.decimal_mark([code]) or ".") for code in self.missing]
         found = np.zeros(values.shape, dtype=bool)
         for code in codes:
             if code is not None:
@@ -69,6 +72,10 @@ class Table:
     @cached_property
     def names(self) -> list[str]:
         return self.frame.columns.tolist()
+
+    @cached_property
+    def columns(self) -> NameIndex:
+        return NameIndex(self.names, self.source)
 
     @cached_property
     def text_names(self) -> list[str]:
@@ -132,7 +139,7 @@ def number_text(value: float) -> str:
 
 def column_names(source: str, header: Sequence[str]) -> list[str]:
     """The header's names, with x1, x2... by position where it has none."""
-    names = [cells.tidy(cell) or f"x{position}" for position, cell in enumerate(header, 1)]
+    names = [tidy(cell) or f"x{position}" for position, cell in enumerate(header, 1)]
     first: dict[str, int] = {}
     for position, name in enumerate(names, 1):
         if first.setdefault(name, position) != position:
@@ -147,6 +154,19 @@ def index_names(header: Sequence[str]) -> tuple[str, ...]:
     """pandas and R write the labels of the rows first, under no name."""
     blanks = next((position for position, cell in enumerate(header) if cell), 0)
     return tuple(f"x{position + 1}" for position in range(blanks)) if blanks <= MOST_LEVELS else ()
+
+
+def choose_part(path: Path, part: str | None, names: Sequence[str], noun: str) -> str:
+    """The sheet or variable that `FILE:part` asks for, or the only one."""
+    if not names:
+        raise InputError(f"{path} has no {noun}s")
+    if part is not None:
+        return NameIndex(names, str(path), noun).find(part)
+    if len(names) > 1:
+        raise InputError(
+            f"{path} has several {noun}s: {abridged(names, 30)}. Pick one, as in {path}:{names[0]}"
+        )
+    return names[0]
 
 
 def counted(count: int, noun: str) -> str:
