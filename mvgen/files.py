@@ -30,6 +30,18 @@ def require_writable(path: Path) -> None:
         raise InputError(f"{path} is read-only: make it writable, or choose another name")
 
 
+def require_own(path: Path, signature: bytes, within: int, what: str) -> None:
+    """Refuse to replace anything but an empty file, or one signed within its first bytes."""
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(within)
+        if not start or signature in start:
+            require_writable(path)
+            return
+    if path.exists():
+        raise InputError(f"{path} exists and is not {what}: choose another name")
+
+
 def write_atomically(contents: Mapping[Path, bytes]) -> None:
     """Write every file in full before replacing any, so that a failure leaves the old ones.
 

@@ -3,8 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +14,9 @@ from mvgen.cli.options import Reading
 from mvgen.cli.pairing import note_dropped, paired
 from mvgen.data.blocks import is_mapped
 from mvgen.data.frames import are_numbered
-from mvgen.data.names import abridged, among, resolve_columns
+from mvgen.data.names import abridged, among
 from mvgen.errors import InputError
-from mvgen.model.chain import in_step
 from mvgen.model.pipeline import Pipeline
-from mvgen.steps.base import Step
-from mvgen.steps.channelwise import Select
 from mvgen.tables import cells, kinds
 from mvgen.tables.mapped import row_runs, take_rows, thinned
 from mvgen.tables.read import open_table
@@ -35,18 +31,10 @@ def read(
     is_text: Callable[[str], bool] = lambda name: False,
     every_row: bool = False,
 ) -> Table:
-    markers = tuple(marker.strip() for marker in reading.missing or ())
-    options = ReadOptions(
-        reading.transpose,
-        markers,
-        reading.header_row,
-        reading.decimal,
-        reading.encoding,
-        is_text,
-        on_disk=True,
-    )
+    given: Any = asdict(reading) | {"missing": tuple(map(str.strip, reading.missing or ()))}
+    options = ReadOptions(**given, is_text=is_text, on_disk=True, every_row=every_row)
     with console.working(f"Reading {source}"):
-        table = open_table(source, replace(options, every_row=every_row))
+        table = open_table(source, options)
     for note in table.notes:
         console.note(f"{table.source}: {note}")
     return table
@@ -207,16 +195,11 @@ def _holds_numbers(table: Table, name: str) -> bool:
     return all(map(cells.looks_like_number, column.dropna()))
 
 
-def inputs_read(steps: Sequence[Step], width: int, names: tuple[str, ...] | None) -> np.ndarray:
+def inputs_read(model: Pipeline) -> np.ndarray:
     """The positions of the inputs that matter: a leading Select drops the others unseen."""
-    positions = np.arange(width)
-    for step in takewhile(lambda step: step.channelwise, steps):
-        if isinstance(step, Select):
-            current = names and tuple(names[position] for position in positions)
-            chosen = vars(step).get("indices_")
-            if chosen is None:
-                chosen = in_step(step, resolve_columns, step.columns, len(positions), current)
-            positions = positions[chosen]
+    positions: Any = np.arange(model.n_features_in_)
+    for step in model.chain.leading:
+        positions = step.columns_out(positions)
     return positions
 
 

@@ -10,12 +10,15 @@ import pandas as pd
 import mvgen
 from mvgen.cli import console, data, gap_codes, roles
 from mvgen.cli.options import Columns, Fitting, Measured, Reading
+from mvgen.cli.pairing import note_dropped, paired
 from mvgen.cli.steps import parse_steps
 from mvgen.data.names import abridged, among
 from mvgen.errors import InputError, distinct_warnings
 from mvgen.model.display import limits_text
 from mvgen.model.file import require_replaceable
+from mvgen.model.functions import CLASSIFY, DIAGNOSE
 from mvgen.model.pipeline import Pipeline
+from mvgen.reporting.variance import explained
 from mvgen.tables.mapped import take_rows
 from mvgen.tables.table import Table, counted
 
@@ -125,14 +128,14 @@ def _prepare(
     fitting: Fitting,
     reading: Reading,
 ) -> tuple[Pipeline, TrainingSet]:
-    classifies, keys = draft.steps[-1].classifies, [measured.join, fitting.groups]
+    classifies, keys = CLASSIFY.suits(draft.chain), [measured.join, fitting.groups]
     is_text = among([*keys, *(columns.response or () if classifies else ())])
     table = other = data.read(source, reading, is_text)
     console.fact("Data", f"{table.source} ({counted(len(table.rows), 'row')})")
     if measured.responses:
         is_label = (lambda name: True) if classifies else is_text
         other = data.read_responses(measured.responses, len(table.rows), reading, is_label)
-        table, other = data.paired(table, other, measured.join)
+        table, other = paired(table, other, measured.join)
     responses = []
     if columns.response or measured.responses:
         responses = roles.responses(other, columns, keys, classifies)
@@ -154,8 +157,8 @@ def _training_set(
     responses: list[str],
     group_column: str | None,
 ) -> TrainingSet:
-    X, classifies = table.numbers(inputs), model.steps[-1].classifies
-    read = data.inputs_read(model.steps, len(inputs), tuple(inputs))
+    X, classifies = table.numbers(inputs), CLASSIFY.suits(model.chain)
+    read = _inputs_to_be_read(model, inputs)
     names, in_order = [inputs[i] for i in read], np.array_equal(read, range(len(inputs)))
     gaps = data.find_gaps(table, names, X, slice(None) if in_order else read)
     gap_codes.refuse(table, names, gaps.lowest)
@@ -163,7 +166,7 @@ def _training_set(
 
     def drop(rows: np.ndarray, reason: str) -> None:
         if (rows & keep).any():
-            data.note_dropped(table, rows & keep, reason)
+            note_dropped(table, rows & keep, reason)
             keep[rows] = False
 
     y: Any = None
@@ -195,10 +198,18 @@ def _training_set(
     return TrainingSet(frame, target, None if groups is None else groups[keep])
 
 
+def _inputs_to_be_read(model: Pipeline, inputs: list[str]) -> np.ndarray:
+    """Steps that only choose among the columns need no more than their names to be fitted."""
+    if not (choosing := [step for step in model.chain.leading if not step.computes]):
+        return np.arange(len(inputs))
+    any_rows = pd.DataFrame(np.eye(2, len(inputs)), columns=inputs)
+    return data.inputs_read(Pipeline(*choosing).fit(any_rows))
+
+
 def _fits_gaps(model: Pipeline) -> bool:
     """Under `rows="all"` the user has asked for a gap to be an error, so none is dropped."""
-    first = next((step for step in model.steps if not step.channelwise), model.steps[-1])
-    return first.fits_gaps or first.get_params().get("rows") == "all"
+    first_to_mix = model.steps[len(model.chain.leading) :][:1]
+    return any(step.fits_gaps or step.get_params().get("rows") == "all" for step in first_to_mix)
 
 
 def _target(y: np.ndarray, names: list[str], classifies: bool) -> pd.Series | pd.DataFrame:
@@ -216,13 +227,10 @@ def _target(y: np.ndarray, names: list[str], classifies: bool) -> pd.Series | pd
 
 def _describe(model: Pipeline, training: TrainingSet) -> None:
     console.fact("Model", f"{model.describe()}, fitted on {counted(len(training.X), 'row')}")
-    if (latent := model.latent) is not None:
+    if (latent := model.latent) is not None and (shares := explained(latent)) is not None:
         k = latent.n_features_out_
-        shares = getattr(latent, "explained_", None)
-        if shares is None:
-            shares = 100 * vars(latent)["pctvar_"][0]
         console.fact("", f"{counted(k, 'component')}, with {shares[:k].sum():.4g}% of the variance")
-    if "diagnose" in model.functions:
+    if DIAGNOSE in model.heads.functions.values():
         console.fact("Limits", limits_text(model, ("T2", "Q")))
         console.fact("", _alarms(model, training.X.to_numpy(), "training row"))
 
@@ -239,9 +247,9 @@ def _test(
 ) -> tuple[np.ndarray, list[Any]]:
     asked = data.query(source, model, reading, measured.join)
     rows = np.asarray(asked.inputs)
-    if "diagnose" in model.functions:
+    if DIAGNOSE in model.heads.functions.values():
         console.fact("", _alarms(model, rows, "test row"))
-    if "predict" not in model.functions:
+    if model.chain.predictor is None:
         return rows, []
     pairs = data.labelled(asked, model, fitting.test_responses, measured.join, reading)
     if pairs is None and measured.join and not fitting.test_responses:

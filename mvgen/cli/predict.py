@@ -17,7 +17,9 @@ from mvgen.cli.options import Reading
 from mvgen.data.inputs import row_blocks
 from mvgen.data.names import among
 from mvgen.errors import InputError
-from mvgen.files import require_writable, write_atomically
+from mvgen.files import require_own, write_atomically
+from mvgen.model.functions import Kind, Output
+from mvgen.model.metrics import labels_at
 from mvgen.model.pipeline import Pipeline
 from mvgen.reporting.text import inert
 from mvgen.tables import cells, kinds
@@ -28,6 +30,7 @@ from mvgen.tables.table import counted
 Columns = list[tuple[str, np.ndarray]]
 
 STATUS = "mvgen_status"  # always the last column, by which mvgen knows a file as its own
+_OURS = "an earlier output of predict"
 
 
 def predict(
@@ -103,15 +106,9 @@ def _require_unchanged(out: Path, new_digest: bytes) -> None:
 def _require_replaceable(out: Path, source: str) -> None:
     if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".mat", ".npy"):
         raise InputError(f"predict writes CSV, so {out} would not open: name it {out.stem}.csv")
-    if not out.exists():
-        return
-    if out.is_file() and not (Path(source).exists() and out.samefile(source)):
-        with out.open("rb") as file:
-            start = file.read(2**22)
-        if not start or STATUS.encode() in start:
-            require_writable(out)
-            return
-    raise InputError(f"{out} exists and is not an earlier output of predict: choose another name")
+    if out.exists() and Path(source).exists() and out.samefile(source):
+        raise InputError(f"{out} exists and is not {_OURS}: choose another name")
+    require_own(out, STATUS.encode(), 2**22, _OURS)
 
 
 def _ids(asked: data.Query, model: Pipeline) -> list[str]:
@@ -131,32 +128,35 @@ def _ids(asked: data.Query, model: Pipeline) -> list[str]:
     return [name for name in others if identifies(name)]
 
 
-def _answers(model: Pipeline, rows: np.ndarray) -> tuple[Columns, np.ndarray]:
-    names, functions = model.response_names_, model.functions
-    if model.classes_ is not None:
-        labels = model.predict(rows)
-        answered = np.not_equal(labels, np.array(None))
-        columns = [(f"predicted_{names[0] if names else 'class'}", labels)]
-        if "predict_proba" in functions:
-            shares = model.predict_proba(rows).T
-            columns += [(f"p_{c}", share) for c, share in zip(model.classes_, shares, strict=True)]
-    else:
-        predicts = "predict" in functions
-        values = (model.predict if predicts else model.transform)(rows).reshape(len(rows), -1)
-        answered = ~np.isnan(values[:, 0])
-        prefix = "predicted_y" if predicts else "score" if model.latent else "z"
-        headers = [f"{prefix}{i}" for i in range(1, values.shape[1] + 1)]
-        if predicts and names:
-            headers = [f"predicted_{name}" for name in names]
-        columns = list(zip(headers, values.T, strict=True))
-    if "diagnose" in functions:
-        diagnosis = model.diagnose(rows)
-        columns += [("t2", diagnosis.t2), ("q", diagnosis.q)]
-        columns += [("outlier", diagnosis.outlier.astype(np.int8))]
-    has_gaps = np.isnan(
-        rows[:, data.inputs_read(model.steps, rows.shape[1], model.feature_names_in_)]
-    ).any(axis=1)
-    return columns, np.where(answered, np.where(has_gaps, "gaps", "ok"), "unanswered")
+def _answers(model: Pipeline, X: np.ndarray) -> tuple[Columns, np.ndarray]:
+    """The columns of the output, and each row's status."""
+    unwanted = {"channels"} if model.chain.predictor is None else {"channels", "scores"}
+    answers = [
+        answer
+        for function in model.heads.functions.values()
+        if unwanted.isdisjoint(output.size for output in function.outputs)
+        for answer in zip(function.outputs, model.answers(function, X), strict=True)
+    ]
+    first, values = answers[0]
+    refused = np.isnan(values[:, 0]) | (values[:, 0] == first.refusal)
+    has_gaps = np.isnan(X[:, data.inputs_read(model)]).any(axis=1)
+    columns = [column for answer in answers for column in _columns(model, *answer)]
+    return columns, np.where(refused, "unanswered", np.where(has_gaps, "gaps", "ok"))
+
+
+def _columns(model: Pipeline, output: Output, values: np.ndarray) -> Columns:
+    names, numbers = model.response_names_, range(1, values.shape[1] + 1)
+    if output.kind is Kind.LABEL:
+        labels = labels_at(model.classes_, values[:, 0])
+        return [(f"predicted_{names[0] if names else 'class'}", labels)]
+    if output.size is None:
+        return [(output.name, values[:, 0] if output.is_measured else values[:, 0].astype(np.int8))]
+    prefix, suffixes = {
+        "outputs": ("predicted_", names or [f"y{number}" for number in numbers]),
+        "classes": ("p_", model.classes_),
+        "scores": ("score" if model.latent else "z", numbers),
+    }[output.size]
+    return [(f"{prefix}{suffix}", each) for suffix, each in zip(suffixes, values.T, strict=True)]
 
 
 @dataclass

@@ -8,7 +8,7 @@ from mvgen.cli import code, console, data
 from mvgen.cli.options import Checking, Measured, Reading
 from mvgen.codegen.code import Code
 from mvgen.errors import InputError
-from mvgen.files import write_atomically
+from mvgen.files import require_own, write_atomically
 from mvgen.model.pipeline import Pipeline
 from mvgen.reporting import page
 
@@ -23,7 +23,7 @@ def report(
 ) -> None:
     written = Code.open(folder)
     out = out or written.folder / f"{written.name}.html"
-    page.require_replaceable(out)
+    require_own(out, page.SIGNATURE, 256, "an mvgen report")
     if measured.responses and source is None:
         raise InputError("--responses needs DATA")
     rows = None if source is None else _rows(source, written.model, measured, reading)
@@ -35,10 +35,10 @@ def report(
     code.require_passed(reports)
 
 
-def _rows(source: str, model: Pipeline, measured: Measured, reading: Reading) -> page.Rows:
+def _rows(source: str, model: Pipeline, measured: Measured, reading: Reading) -> page.Evaluation:
     asked = data.query(source, model, reading, measured.join)
     pairs = None
-    if "predict" in model.functions:
+    if model.chain.predictor is not None:
         pairs = data.labelled(asked, model, measured.responses, measured.join, reading)
     scores = None if pairs is None else model.evaluate(*pairs, kind="unknown")
-    return page.Rows(Path(source).name, np.asarray(asked.inputs), scores)
+    return page.Evaluation(Path(source).name, np.asarray(asked.inputs), scores)

@@ -1,7 +1,7 @@
 """What all plots share: their axes, their colours, and the names of a model's channels."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from mvgen.errors import InputError, ToolchainError
 from mvgen.model.pipeline import Pipeline
 from mvgen.reporting.text import inert
 from mvgen.steps.latent import Latent
+from mvgen.steps.pls import PLS
 
 try:
     from matplotlib.axes import Axes
@@ -87,9 +88,15 @@ def pipeline(model: Any) -> Pipeline:
 
 
 def latent(model: Pipeline) -> Latent:
-    if not isinstance(model.latent, Latent):
+    if model.latent is None:
         raise InputError(f"{model.describe()} has no PCA, PPCA or PLS step to plot")
-    return model.latent
+    return cast("Latent", model.latent)
+
+
+def pls(model: Pipeline) -> PLS:
+    if not hasattr(model.latent, "vip_"):
+        raise InputError(f"{model.describe()} has no PLS step to plot")
+    return cast("PLS", model.latent)
 
 
 def channel_names(model: Pipeline) -> tuple[str, ...]:

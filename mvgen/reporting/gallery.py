@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from mvgen import plot
+from mvgen.model.functions import DIAGNOSE
 from mvgen.model.metrics import Metrics
 from mvgen.model.pipeline import Pipeline
-from mvgen.reporting import canvas
-from mvgen.steps.pls import PLS
+from mvgen.reporting import canvas, components, monitoring, regression, variance
 
 MOST_RESPONSES = 6
 
@@ -39,35 +38,38 @@ def _model_drawings(model: Pipeline) -> Iterator[Drawing]:
     latent = model.latent
     if latent is None:
         return
-    if isinstance(latent, PLS):
-        yield "Variance explained", partial(plot.pls_variance, model)
-        if latent.cv_mse_ is not None:
-            yield "Error against the number of components", partial(plot.cv_curve, model)
-        yield "Importance of each channel", partial(plot.vip, model)
-    elif getattr(latent, "explained_", None) is not None:
-        yield "Variance explained; grey components are dropped", partial(plot.scree, model)
-    yield "Loadings", partial(plot.loadings, model)
+    if hasattr(latent, "vip_"):
+        yield "Variance explained", partial(regression.pls_variance, model)
+        if canvas.pls(model).cv_mse_ is not None:
+            yield "Error against the number of components", partial(regression.cv_curve, model)
+        yield "Importance of each channel", partial(regression.vip, model)
+    elif variance.explained(latent) is not None:
+        yield "Variance explained; grey components are dropped", partial(components.scree, model)
+    yield "Loadings", partial(components.loadings, model)
 
 
 def _data_drawings(model: Pipeline, X: np.ndarray, scores: Metrics | None) -> Iterator[Drawing]:
     if scores is not None and model.classes_ is None:
         for response in range(min(np.size(vars(scores)["rmse"]), MOST_RESPONSES)):
-            yield "Predicted against measured", partial(plot.predicted, scores, response=response)
-            yield "Residuals", partial(plot.residuals, scores, response=response)
-    if model.latent is not None and model.transformers[-1].n_features_out_ > 1:
+            yield (
+                "Predicted against measured",
+                partial(regression.predicted, scores, response=response),
+            )
+            yield "Residuals", partial(regression.residuals, scores, response=response)
+    if model.latent is not None and model.transform(X[:1]).size > 1:
         by, caption = _colouring(model, X, scores)
-        yield caption, partial(plot.scores, model, X, by=by)
-    if "diagnose" in model.functions:
-        yield "Distance within the model", partial(plot.t2_chart, model, X)
-        yield "Distance from the model", partial(plot.q_chart, model, X)
+        yield caption, partial(components.scores, model, X, by=by)
+    if DIAGNOSE in model.heads.functions.values():
+        yield "Distance within the model", partial(monitoring.t2_chart, model, X)
+        yield "Distance from the model", partial(monitoring.q_chart, model, X)
         if ((q := model.diagnose(X).q) > 0).any():
             worst = int(np.nanargmax(q))
             caption = f"Channels behind the highest Q, which is row {worst + 1:,} of the charts"
-            yield caption, partial(plot.contributions, model, X[worst : worst + 1])
+            yield caption, partial(monitoring.contributions, model, X[worst : worst + 1])
 
 
 def _colouring(model: Pipeline, X: np.ndarray, scores: Metrics | None) -> tuple[Any, str]:
-    if "predict" not in model.functions:
+    if model.chain.predictor is None:
         return None, "Scores"
     measured = None if scores is None else scores.measured
     is_whole = measured is not None and len(measured) == len(X)

@@ -11,9 +11,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from mvgen.codegen.code import Code
 from mvgen.data.names import abridged
-from mvgen.errors import InputError
 from mvgen.files import shipped_folder
 from mvgen.model.display import TextTable, limits_text
+from mvgen.model.functions import DIAGNOSE
 from mvgen.model.metrics import Metrics
 from mvgen.model.pipeline import Pipeline
 from mvgen.reporting import gallery
@@ -21,11 +21,11 @@ from mvgen.reporting.text import inert
 from mvgen.verification.report import Report
 from mvgen.version import __version__
 
-_SIGNATURE = b'<meta name="generator" content="mvgen '
+SIGNATURE = b'<meta name="generator" content="mvgen '
 
 
 @dataclass(frozen=True)
-class Rows:
+class Evaluation:
     """Data to show the model on, with its error there if the responses are known."""
 
     source: str
@@ -33,18 +33,7 @@ class Rows:
     scores: Metrics | None
 
 
-def require_replaceable(path: Path) -> None:
-    if not path.exists():
-        return
-    if path.is_file():
-        with path.open("rb") as file:
-            start = file.read(256)
-        if not start or _SIGNATURE in start:
-            return
-    raise InputError(f"{path} exists and is not an mvgen report: choose another name")
-
-
-def render(code: Code, reports: Sequence[Report], rows: Rows | None = None) -> str:
+def render(code: Code, reports: Sequence[Report], rows: Evaluation | None = None) -> str:
     model = code.model
     environment = Environment(
         loader=FileSystemLoader(shipped_folder("templates") / "report"),
@@ -61,7 +50,7 @@ def render(code: Code, reports: Sequence[Report], rows: Rows | None = None) -> s
         facts=_facts(model, code.manifest["interface"]),
         steps=_steps(model),
         model_plots=gallery.of_model(model),
-        predicts="predict" in model.functions,
+        predicts=model.chain.predictor is not None,
         validation=[scores.table() for scores in model.validation_.values()],
         data=rows and _data(model, rows),
         reports=reports,
@@ -72,6 +61,7 @@ def render(code: Code, reports: Sequence[Report], rows: Rows | None = None) -> s
 
 def _facts(model: Pipeline, interface: dict[str, Any]) -> dict[str, str]:
     names, count = model.feature_names_in_, f"{model.n_features_in_:,}"
+    functions = model.heads.functions
     facts = {"Inputs": f"{abridged(names, 200)} ({count})" if names else count}
     if model.response_names_:
         facts["Predicts"] = abridged(model.response_names_, 200)
@@ -79,25 +69,24 @@ def _facts(model: Pipeline, interface: dict[str, Any]) -> dict[str, str]:
         facts["Classes"] = ", ".join(map(str, model.classes_))
     if fitted_on := getattr(model.latent, "n_samples_", None):
         facts["Fitted on"] = f"{fitted_on:,} rows"
-    if "diagnose" in model.functions:
+    if DIAGNOSE in functions.values():
         facts["Alarm limits"] = limits_text(model)
     if model.missing == "project":
         facts["Dead channels"] = "estimated from the others"
-    facts["C"] = f"{interface['dtype']}, {interface['target']}: {', '.join(model.functions)}"
+    facts["C"] = f"{interface['dtype']}, {interface['target']}: {', '.join(functions)}"
     return facts
 
 
 def _steps(model: Pipeline) -> TextTable:
-    last = model.chain.predictor
-    rows = []
+    predictor, rows = model.chain.predictor, []
     for step in model.steps:
-        outputs = last.n_values_ if last and step is last else step.n_features_out_
+        outputs = predictor.n_values_ if step is predictor else step.n_features_out_
         components = f"{step.n_features_out_:,}" if step.projects else ""
         rows.append([step.describe(), f"{step.n_features_in_:,}", components, f"{outputs:,}"])
     return TextTable("", ["Step", "Inputs", "Components", "Outputs"], rows)
 
 
-def _data(model: Pipeline, rows: Rows) -> dict[str, Any]:
+def _data(model: Pipeline, rows: Evaluation) -> dict[str, Any]:
     table = None if rows.scores is None else rows.scores.table()
     plots = gallery.of_data(model, rows.X, rows.scores)
     return {"source": rows.source, "scores": table, "plots": plots}

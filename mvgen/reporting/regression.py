@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 
 from mvgen.errors import InputError
+from mvgen.model.functions import REGRESS
 from mvgen.model.metrics import RegressionMetrics
-from mvgen.model.pipeline import Pipeline
 from mvgen.reporting import canvas
 from mvgen.reporting.canvas import ALARM, BLUE, COLOURS, GREY, Axes
-from mvgen.steps.pls import PLS
 
 
 def pls_variance(model: Any, *, ax: Axes | None = None) -> Axes:
     """The variance of the inputs and of the responses that the first components explain."""
-    shares = 100 * _pls(canvas.pipeline(model)).pctvar_.cumsum(axis=1)
+    shares = 100 * canvas.pls(canvas.pipeline(model)).pctvar_.cumsum(axis=1)
     ax, numbers = canvas.axes(ax), np.arange(1, shares.shape[1] + 1)
     (x,) = ax.plot(numbers, shares[0], "s-", color=COLOURS[1], markersize=4)
     (y,) = ax.plot(numbers, shares[1], "o-", color=BLUE, markersize=4)
@@ -26,7 +25,7 @@ def pls_variance(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     """The cross-validated error for each number of components, with the number in use marked."""
-    step = _pls(canvas.pipeline(model))
+    step = canvas.pls(canvas.pipeline(model))
     if step.cv_mse_ is None:
         raise InputError(f'{step.describe()} was not cross-validated: use PLS("cv"), or give cv=')
     errors, used = np.sqrt(step.cv_mse_[1] / step.n_values_), step.n_components_
@@ -42,7 +41,7 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 def vip(model: Any, *, wavelengths: Any = None, ax: Axes | None = None) -> Axes:
     """Each channel's importance in the projection. Above 1 is more than average."""
     model = canvas.pipeline(model)
-    step, ax = _pls(model), canvas.axes(ax)
+    step, ax = canvas.pls(model), canvas.axes(ax)
     canvas.per_channel(ax, *canvas.channel_axis(ax, model, wavelengths), [step.vip_])
     ax.axhline(1, color=ALARM, linestyle="--", linewidth=1)
     ax.set(ylabel="VIP", ylim=(0, None))
@@ -84,7 +83,7 @@ def _pairs(
         if X is None or y is None:
             raise InputError("this plot needs a regression model with X and y, or its scores")
         model = canvas.pipeline(model)
-        if model.classes_ is not None or "predict" not in model.functions:
+        if REGRESS not in model.heads.functions.values():
             raise InputError(f"{model.describe()} does not predict values")
         scores = model.evaluate(X, y, kind="unknown")
     if scores.predictions is None:
@@ -99,9 +98,3 @@ def _pairs(
     )
     summary = f"{scores.error_name} {rmse[column]:.4g}, R² {r2[column]:.3f}"
     return measured, estimates, canvas.literal(names[column]) if names else "", summary
-
-
-def _pls(model: Pipeline) -> PLS:
-    if not isinstance(model.latent, PLS):
-        raise InputError(f"{model.describe()} has no PLS step to plot")
-    return model.latent

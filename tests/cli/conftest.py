@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from mvgen.cli import main
+from mvgen.__main__ import main
 from tests.support import EXAMPLE_DATA
 
 

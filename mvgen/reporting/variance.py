@@ -1,0 +1,11 @@
+"""How much of the inputs' variance each component explains."""
+
+import numpy as np
+
+from mvgen.steps.base import Projector
+
+
+def explained(step: Projector) -> np.ndarray | None:
+    """In percent; None if the step does not know."""
+    shares = getattr(step, "pctvar_", None)
+    return getattr(step, "explained_", None) if shares is None else 100 * shares[0]
