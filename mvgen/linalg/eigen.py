@@ -1,13 +1,14 @@
 """Principal axes with the accuracy of an SVD, from cross-products wherever those allow it."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array, too_large
-from mvgen.linalg.lanczos import leading_eigenpairs
 from mvgen.linalg.moments import Moments
 from mvgen.linalg.passes import Source, accurate_root, row_products
 from mvgen.linalg.threads import map_threads, split_evenly
@@ -16,6 +17,7 @@ GRAM_REACH = 1e-6  # an eigenvalue this far below the first still has ten correc
 TRIDIAGONAL_ORDER = 150  # below this, all the vectors cost little more than a few
 SQUARE_ORDER = 200  # below this, trying cross-products first wastes little
 PARTIAL_ORDER = 600  # below this, all the eigenvalues cost little more than a few
+MOST_RESTARTS = 50  # of Lanczos, which by then has cost as much as finding them all
 
 
 @dataclass(frozen=True)
@@ -90,19 +92,34 @@ def eigen_spectrum(gram: Array, keep: Keep, dof: int) -> Spectrum:
     order, total = len(gram), float(gram.trace())
     if not math.isfinite(total):
         raise too_large("X")
-    if total > 0 and keep.count and keep.is_few_of(order):
-        rest = gram / total
-        with serial_blas():
-            if (pairs := leading_eigenpairs(rest, keep.count)) is not None:
-                shares, axes = pairs
-                for part in split_evenly(order, order // 64):
-                    rest[part] -= (axes[part] * shares) @ axes.T
-                return Spectrum(shares * total, axes, _power_traces(rest), total)
+    few = keep.count if total > 0 and keep.is_few_of(order) else None
+    if few and (spectrum := _lanczos_spectrum(gram, total, few)):
+        return spectrum
     if total > 0 and keep.is_part_of(order):
         with serial_blas(order < 2 * PARTIAL_ORDER):
             return _tridiagonal_spectrum(gram, total, keep, dof)
     squares, axes = np.linalg.eigh(gram)
     return cut_spectrum(np.maximum(squares[::-1][:dof], 0), axes[:, ::-1], keep)
+
+
+def _lanczos_spectrum(gram: Array, total: float, count: int) -> Spectrum | None:
+    """Only the eigenvalues that are kept; None if it cannot vouch for them."""
+    from scipy.linalg.blas import dsymv
+    from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+    order, rest = len(gram), np.divide(gram, total, order="C")
+    # dsymv reads only half of the matrix, and reading is all that a product costs.
+    product = LinearOperator(rest.shape, partial(dsymv, 1.0, rest.T), dtype=float)
+    largest = partial(eigsh, product, which="LA", maxiter=MOST_RESTARTS)
+    with serial_blas(), suppress(ArpackError):
+        shares, axes = (found[..., ::-1] for found in largest(count, tol=1e-15, rng=0))
+        for part in split_evenly(order, order // 64):
+            rest[part] -= (axes[part] * shares) @ axes.T
+        tail, least = _power_traces(rest), shares[-1]
+        # One start can miss a copy of a repeated eigenvalue, which is then the largest of the rest.
+        if tail[2] <= least**3 or largest(1, tol=1e-6, ncv=40, rng=1)[0][0] <= least:
+            return Spectrum(shares * total, axes, tail, total)
+    return None
 
 
 def _tridiagonal_spectrum(gram: Array, total: float, keep: Keep, dof: int) -> Spectrum:

@@ -189,7 +189,8 @@ def accurate_root(source: Source, moments: Moments, centre: Array | None) -> Arr
     """A small matrix with the rows' cross-products, and as well conditioned as the rows themselves.
 
     Forming cross-products squares the condition number. One more pass, in the basis that they
-    suggest, meets columns that are nearly orthogonal, and so loses nothing.
+    suggest, meets columns that are nearly orthogonal, and so loses nothing. It rotates where
+    `tsqr` takes Cholesky factors, which are cheaper, because these columns may be dependent.
     """
     mean, lengths = moments.mean, _lengths(moments.scatter)
     basis = np.linalg.eigh(moments.scatter / np.outer(lengths, lengths))[1]
