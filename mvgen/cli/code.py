@@ -40,11 +40,6 @@ def generate(
     return code
 
 
-def verify_folder(folder: Path, source: str | None, options: Checking, reading: Reading) -> None:
-    code = Code.open(folder)
-    require_passed(verify(code, rows_to_verify_on(source, code.model, reading), options))
-
-
 def rows_to_verify_on(source: str | None, model: Pipeline, reading: Reading) -> Any:
     if source is None:
         return None
@@ -70,8 +65,3 @@ def require_passed(reports: list["Report"]) -> None:
     if not all(report.ok for report in reports):
         console.error("verification failed")
         raise typer.Exit(FAILED)
-
-
-def export_params(folder: Path, model: Pipeline, out: Path, **options: Any) -> None:
-    block = Code.open(folder).export_params(model, out, **options)
-    console.fact("Wrote", f"{out} ({len(block):,} bytes)")

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 import mvgen
+from mvgen.cli import console
 from mvgen.cli.options import Checking, Columns, Fitting, Generating, Measured, Reading, grouped
 
 app = typer.Typer(
@@ -78,8 +79,16 @@ def fit(
 ) -> None:
     """Fit a model, and show its error."""
     from mvgen.cli import fit
+    from mvgen.model.file import require_replaceable
 
-    fit.fit_and_save(out, data, columns, measured, fitting, reading)
+    if out:
+        require_replaceable(out)
+    model, _ = fit.fit(data, columns, measured, fitting, reading)
+    if out:
+        model.save(out)
+        console.section("Wrote", out)
+    else:
+        console.note("the model was not saved: give --out NAME.mvgen")
 
 
 @app.command()
@@ -118,8 +127,11 @@ def verify(
 ) -> None:
     """Build the C that is on disk, and compare its answers with Python's."""
     from mvgen.cli import code
+    from mvgen.codegen.code import Code
 
-    code.verify_folder(folder, data, checking, reading)
+    written = Code.open(folder)
+    rows = code.rows_to_verify_on(data, written.model, reading)
+    code.require_passed(code.verify(written, rows, checking))
 
 
 @app.command()
@@ -177,7 +189,10 @@ def params(
 ) -> None:
     """Verify a refitted model in C generated with --updatable, and write its parameter block."""
     from mvgen.cli import code, models
+    from mvgen.codegen.code import Code
 
     refit = models.open_model(model)
     rows = code.rows_to_verify_on(data, refit, reading)
-    code.export_params(folder, refit, out, X=rows, tolerance=tolerance, byteorder=byteorder)
+    written = Code.open(folder)
+    block = written.export_params(refit, out, X=rows, tolerance=tolerance, byteorder=byteorder)
+    console.fact("Wrote", f"{out} ({len(block):,} bytes)")

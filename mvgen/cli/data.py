@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mvgen.cli import console, gap_codes
+from mvgen.cli import console
+from mvgen.cli.gaps import find_gaps, refuse_codes, refuse_unseen_codes
 from mvgen.cli.options import Reading
 from mvgen.cli.pairing import note_dropped, paired
 from mvgen.data.blocks import is_mapped
@@ -18,7 +19,7 @@ from mvgen.data.names import abridged, among
 from mvgen.errors import InputError
 from mvgen.model.pipeline import Pipeline
 from mvgen.tables import cells, kinds
-from mvgen.tables.mapped import row_runs, take_rows, thinned
+from mvgen.tables.mapped import take_rows, thinned
 from mvgen.tables.read import open_table
 from mvgen.tables.table import ReadOptions, Table, counted
 
@@ -118,7 +119,7 @@ def query(
     table = read(source, reading, is_text, every_row)
     names = matching_inputs(table, model)
     inputs = table.numbers(names)
-    gap_codes.refuse_unseen(table, names, inputs, model)
+    refuse_unseen_codes(table, names, inputs, model)
     is_new = wanted is None and table.has_header
     return Query(
         table, names, pd.DataFrame(inputs, columns=names, copy=False) if is_new else inputs
@@ -221,33 +222,6 @@ def measured_values(
     return values, find_gaps(table, names, values).in_row > 0
 
 
-class Gaps(NamedTuple):
-    in_row: np.ndarray
-    in_column: np.ndarray
-    lowest: np.ndarray  # of each column, where a code for a gap would show
-
-
-def find_gaps(
-    table: Table, names: Sequence[str], values: np.ndarray, columns: Any = slice(None)
-) -> Gaps:
-    """Counts of NaN in some columns of the values, which have these names. Refuses infinity."""
-    gaps = Gaps(np.zeros(len(values), np.int32), *np.full((2, len(names)), [[0], [np.nan]]))
-    for rows, block in row_runs(values):
-        block = block[:, columns]
-        np.fmin(gaps.lowest, np.fmin.reduce(block), out=gaps.lowest)
-        if np.isfinite(block).all():
-            continue
-        if np.isinf(block).any():
-            row, column = np.argwhere(np.isinf(block))[0]
-            raise InputError(
-                f"{table.place(rows.start + row, names[column])} is infinite. If that marks a "
-                f"gap, give --missing={block[row, column]}"
-            )
-        gaps.in_row[rows] = np.isnan(block).sum(axis=1)
-        gaps.in_column[:] += np.isnan(block).sum(axis=0)
-    return gaps
-
-
 def labelled(
     asked: Query, model: Pipeline, responses: str | None, join: str | None, reading: Reading
 ) -> tuple[np.ndarray, np.ndarray] | None:
@@ -268,5 +242,5 @@ def labelled(
         note_dropped(table, absent, f"with no {abridged(names)}")
     y = as_classes(y[~absent], model.classes_) if classifies else y[~absent]
     if not classifies:
-        gap_codes.refuse(other, names, np.fmin.reduce(y))
+        refuse_codes(other, names, np.fmin.reduce(y))
     return take_rows(table.numbers(asked.names), np.flatnonzero(~absent)), y

@@ -1,21 +1,20 @@
 """`mvgen fit`, and the first part of `mvgen build`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import mvgen
-from mvgen.cli import console, data, gap_codes, roles
+from mvgen.cli import console, data, roles
+from mvgen.cli.gaps import find_gaps, refuse_codes
 from mvgen.cli.options import Columns, Fitting, Measured, Reading
 from mvgen.cli.pairing import note_dropped, paired
 from mvgen.cli.steps import parse_steps
 from mvgen.data.names import abridged, among
 from mvgen.errors import InputError, distinct_warnings
 from mvgen.model.display import limits_text
-from mvgen.model.file import require_replaceable
 from mvgen.model.functions import CLASSIFY, DIAGNOSE
 from mvgen.model.pipeline import Pipeline
 from mvgen.reporting.variance import explained
@@ -28,17 +27,6 @@ class TrainingSet:
     X: pd.DataFrame
     y: pd.Series | pd.DataFrame | None
     groups: np.ndarray | None
-
-
-def fit_and_save(out: Path | None, *arguments: Any) -> None:
-    if out:
-        require_replaceable(out)
-    model, _ = fit(*arguments)
-    if out:
-        model.save(out)
-        console.section("Wrote", out)
-    else:
-        console.note("the model was not saved: give --out NAME.mvgen")
 
 
 @distinct_warnings()
@@ -160,8 +148,8 @@ def _training_set(
     X, classifies = table.numbers(inputs), CLASSIFY.suits(model.chain)
     read = _inputs_to_be_read(model, inputs)
     names, in_order = [inputs[i] for i in read], np.array_equal(read, range(len(inputs)))
-    gaps = data.find_gaps(table, names, X, slice(None) if in_order else read)
-    gap_codes.refuse(table, names, gaps.lowest)
+    gaps = find_gaps(table, names, X, slice(None) if in_order else read)
+    refuse_codes(table, names, gaps.lowest)
     keep = np.ones(len(X), dtype=bool)
 
     def drop(rows: np.ndarray, reason: str) -> None:
@@ -193,7 +181,7 @@ def _training_set(
     X = X if keep.all() else take_rows(X, np.flatnonzero(keep))
     frame = pd.DataFrame(X, columns=inputs, copy=False)
     if y is not None and not classifies:
-        gap_codes.refuse(other, responses, np.fmin.reduce(y[keep]))
+        refuse_codes(other, responses, np.fmin.reduce(y[keep]))
     target = None if y is None else _target(y[keep], responses, classifies)
     return TrainingSet(frame, target, None if groups is None else groups[keep])
 

@@ -27,7 +27,7 @@ from mvgen.tables.export import to_csv
 from mvgen.tables.mapped import row_runs
 from mvgen.tables.table import counted
 
-Columns = list[tuple[str, np.ndarray]]
+Fields = list[tuple[str, np.ndarray]]
 
 STATUS = "mvgen_status"  # always the last column, by which mvgen knows a file as its own
 _OURS = "an earlier output of predict"
@@ -56,7 +56,7 @@ def predict(
     summary.show(table.rows, out)
 
 
-def _texts(model: Pipeline, X: np.ndarray, kept: Columns, summary: "_Summary") -> Iterator[str]:
+def _texts(model: Pipeline, X: np.ndarray, kept: Fields, summary: "_Summary") -> Iterator[str]:
     """The output a part at a time, as text takes ten times the room of its numbers."""
     for rows, block in row_runs(X):
         answers, status = _answers(model, block)
@@ -128,7 +128,7 @@ def _ids(asked: data.Query, model: Pipeline) -> list[str]:
     return [name for name in others if identifies(name)]
 
 
-def _answers(model: Pipeline, X: np.ndarray) -> tuple[Columns, np.ndarray]:
+def _answers(model: Pipeline, X: np.ndarray) -> tuple[Fields, np.ndarray]:
     """The columns of the output, and each row's status."""
     unwanted = {"channels"} if model.chain.predictor is None else {"channels", "scores"}
     answers = [
@@ -144,7 +144,7 @@ def _answers(model: Pipeline, X: np.ndarray) -> tuple[Columns, np.ndarray]:
     return columns, np.where(refused, "unanswered", np.where(has_gaps, "gaps", "ok"))
 
 
-def _columns(model: Pipeline, output: Output, values: np.ndarray) -> Columns:
+def _columns(model: Pipeline, output: Output, values: np.ndarray) -> Fields:
     names, numbers = model.response_names_, range(1, values.shape[1] + 1)
     if output.kind is Kind.LABEL:
         labels = labels_at(model.classes_, values[:, 0])

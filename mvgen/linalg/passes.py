@@ -132,7 +132,7 @@ class Rows:
         return result
 
 
-class Reading(NamedTuple):
+class ColumnSums(NamedTuple):
     """What one pass finds of each column. Not finite if a cell is not."""
 
     products: Array
@@ -148,7 +148,7 @@ class Reading(NamedTuple):
         return self.origin + self.offset
 
 
-def read_once(X: Array, others: Array, centred: bool = True) -> Reading:
+def read_once(X: Array, others: Array, centred: bool = True) -> ColumnSums:
     """Products and squares are about the mean of X, or else about zero. `others` are as given."""
     from mvgen.linalg.gemm import response_products
 
@@ -159,7 +159,7 @@ def read_once(X: Array, others: Array, centred: bool = True) -> Reading:
     squares = totals[1] - n * offset**2
     if not centred:
         squares += n * (origin + offset) ** 2
-    return Reading(products, origin, offset, squares, origin + totals[2:])
+    return ColumnSums(products, origin, offset, squares, origin + totals[2:])
 
 
 def row_products(matrix: Array) -> Array:

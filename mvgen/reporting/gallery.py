@@ -51,11 +51,9 @@ def _model_drawings(model: Pipeline) -> Iterator[Drawing]:
 def _data_drawings(model: Pipeline, X: np.ndarray, scores: Metrics | None) -> Iterator[Drawing]:
     if scores is not None and model.classes_ is None:
         for response in range(min(np.size(vars(scores)["rmse"]), MOST_RESPONSES)):
-            yield (
-                "Predicted against measured",
-                partial(regression.predicted, scores, response=response),
-            )
-            yield "Residuals", partial(regression.residuals, scores, response=response)
+            pairs: Any = {"model": scores, "response": response}
+            yield "Predicted against measured", partial(regression.predicted, **pairs)
+            yield "Residuals", partial(regression.residuals, **pairs)
     if model.latent is not None and model.transform(X[:1]).size > 1:
         by, caption = _colouring(model, X, scores)
         yield caption, partial(components.scores, model, X, by=by)

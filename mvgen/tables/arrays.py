@@ -12,7 +12,7 @@ import pandas as pd
 from mvgen.data.text import tidy
 from mvgen.errors import InputError
 from mvgen.tables.mapped import MappedTable, is_large, row_runs, spooled
-from mvgen.tables.table import ReadOptions, Table, choose_part, column_names, counted, number_text
+from mvgen.tables.table import ReadOptions, Table, choose_part, counted, header_names, number_text
 
 _DAMAGE = (ValueError, TypeError, IndexError, EOFError, OSError, zlib.error, zipfile.BadZipFile)
 
@@ -45,7 +45,7 @@ def _mapped_table(source: str, array: np.ndarray, options: ReadOptions) -> Table
     matrix = array.T if options.transpose else array
     if options.missing or matrix.dtype not in (np.float32, np.float64):
         matrix = spooled(options.blank_missing(block) for _, block in row_runs(matrix))
-    names, rows = column_names(source, [""] * matrix.shape[1]), np.arange(1, len(matrix) + 1)
+    names, rows = header_names(source, [""] * matrix.shape[1]), np.arange(1, len(matrix) + 1)
     return MappedTable.of(
         source, names, matrix, {}, rows=rows, has_header=False, transposed=options.transpose
     )
@@ -127,7 +127,7 @@ def _table(
         )
     values = values.reshape(len(values), -1)
     values = values.T if options.transpose else values
-    names = column_names(source, header or [""] * values.shape[1])
+    names = header_names(source, header or [""] * values.shape[1])
     return Table(
         source,
         pd.DataFrame(values, columns=names, copy=False),

@@ -17,7 +17,7 @@ from mvgen.errors import InputError
 from mvgen.tables import cells
 from mvgen.tables.layout import Layout, Row, filled, find_layout, split_footer, usual_width
 from mvgen.tables.mapped import MappedTable
-from mvgen.tables.table import ReadOptions, Table, column_names, counted, index_names
+from mvgen.tables.table import ReadOptions, Table, counted, header_names, index_names
 
 Column: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
@@ -84,7 +84,7 @@ def survey(
     header, columns = _header_and_columns(source, layout, body)
     kept = [i for i, column in enumerate(columns) if header[i] or any(column)]
     header, width = [header[i] for i in kept], len(header)
-    names = column_names(source, header), index_names(header)
+    names = header_names(source, header), index_names(header)
     plan = Plan(source, options, separator, layout, body[0], width, *names, notes, options.decimal)
     piece = _piece(plan, body, [columns[i] for i in kept], footer)
     return replace(plan, decimal=piece.decimal), piece

@@ -35,7 +35,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Kind(Enum):
+class Cell(Enum):
     GAP, NUMBER, WORD = range(3)
 
 
@@ -113,7 +113,7 @@ class _Head:
         for row in rows[:HEAD_ROWS]:
             self.rows.append(row)
             kinds.append(self._kinds(row, self.seen))
-            counts.append(kinds[-1].count(Kind.NUMBER) if len(row.cells) > self.width // 2 else 0)
+            counts.append(kinds[-1].count(Cell.NUMBER) if len(row.cells) > self.width // 2 else 0)
             if sum(counts) > _HEAD_CELLS:
                 break
         typical = [k for k, n in zip(kinds, counts, strict=True) if n and 2 * n >= max(counts)]
@@ -121,24 +121,24 @@ class _Head:
         self.numeric = [
             column
             for column, tally in zip(self.seen, tallies, strict=False)
-            if tally[Kind.NUMBER] >= max(tally[Kind.WORD], 1)
+            if tally[Cell.NUMBER] >= max(tally[Cell.WORD], 1)
         ]
         if 4 * len(typical) < len(self.rows) and max(counts) < 2 and not any(counts[-3:]):
             self.numeric = []  # a few numbers among labels
-        self.usual_count = sorted(k.count(Kind.NUMBER) for k in typical or [[]])[len(typical) // 2]
+        self.usual_count = sorted(k.count(Cell.NUMBER) for k in typical or [[]])[len(typical) // 2]
 
-    def _kinds(self, row: Row, columns: list[int]) -> list[Kind]:
+    def _kinds(self, row: Row, columns: list[int]) -> list[Cell]:
         picked = [row.cells[column] if column < len(row.cells) else "" for column in columns]
         is_number = cells.looks_like_number
         return [
-            Kind.GAP if cell in self.gaps else Kind.NUMBER if is_number(cell) else Kind.WORD
+            Cell.GAP if cell in self.gaps else Cell.NUMBER if is_number(cell) else Cell.WORD
             for cell in picked
         ]
 
     def _tally(self, row: Row) -> tuple[int, int]:
         """The numbers and the words that a row has in the columns of numbers."""
         kinds = self._kinds(row, self.numeric)
-        return kinds.count(Kind.NUMBER), kinds.count(Kind.WORD)
+        return kinds.count(Cell.NUMBER), kinds.count(Cell.WORD)
 
     def _first_dense(self) -> int:
         for position, row in enumerate(self.rows):

@@ -137,7 +137,7 @@ def number_text(value: float) -> str:
     return "" if value != value else repr(value).removesuffix(".0")
 
 
-def column_names(source: str, header: Sequence[str]) -> list[str]:
+def header_names(source: str, header: Sequence[str]) -> list[str]:
     """The header's names, with x1, x2... by position where it has none."""
     names = [tidy(cell) or f"x{position}" for position, cell in enumerate(header, 1)]
     first: dict[str, int] = {}
