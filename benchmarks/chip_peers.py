@@ -22,7 +22,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from mvgen.verification.emulators.runner import Calls, Outcome, run_on_chip
+from mvgen.verification.emulators.calls import Calls, Outcome
+from mvgen.verification.emulators.runner import run_on_chip
 from tests.support import dataset
 
 CHIPS = ("cortex-m4", "cortex-m0")

@@ -13,7 +13,8 @@ import mvgen
 from benchmarks import chip_peers
 from benchmarks.timing import print_table
 from mvgen.codegen.wrapper import to_inputs
-from mvgen.verification.emulators.runner import Calls, Outcome, run_on_chip
+from mvgen.verification.emulators.calls import Calls, Outcome
+from mvgen.verification.emulators.runner import run_on_chip
 
 
 def models() -> dict[str, mvgen.Pipeline]:

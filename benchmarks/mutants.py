@@ -14,7 +14,7 @@ import numpy as np
 
 import mvgen
 from benchmarks.timing import print_table
-from mvgen.codegen.code import Code
+from mvgen.api import Code
 from mvgen.verification import host
 from mvgen.verification.trial import Run, Size, Trial
 from tests.models import fitted

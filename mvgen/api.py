@@ -1,20 +1,61 @@
 """generate, compile and verify: the stages, joined."""
 
 import os
+import struct
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from mvgen.codegen.code import Code, compiled
+from mvgen.codegen.code import SavedCode, compiled
 from mvgen.codegen.text import default_name
 from mvgen.codegen.wrapper import Library
 from mvgen.compiler.options import Options
-from mvgen.files import StrPath
+from mvgen.data.checks import require_choice
+from mvgen.errors import InputError
+from mvgen.files import StrPath, write_atomically
 from mvgen.importers.convert import convert
 
 if TYPE_CHECKING:
     from mvgen.verification.report import Report
+
+
+class Code(SavedCode):
+    """One model's files in a folder, as `generate` wrote them."""
+
+    def export_params(
+        self,
+        model: Any,
+        path: StrPath | None = None,
+        *,
+        X: Any = None,
+        tolerance: float | None = None,
+        byteorder: str = "little",
+    ) -> bytes:
+        """A refitted model as a parameter block for this code. It is also written to `path`.
+
+        The block must first pass `verify` in this code, on X or on the model's probes.
+        """
+        from mvgen.verification.verify import verify_refit
+
+        require_choice("byteorder", byteorder, ("little", "big"))
+        refit = self.refit(convert(model))
+        if not (report := verify_refit(self, refit, X, tolerance)):
+            raise InputError(f"the refit does not verify in {self.name}.c:\n\n{report}")
+        block = refit.block.to_bytes(byteorder)
+        if path is not None:
+            _write_block(Path(path), block)
+        return block
+
+
+def _write_block(path: Path, block: bytes) -> None:
+    if path.exists():
+        old = path.read_bytes()
+        is_namesake = len(old) == len(block) and old[:4] in (block[:4], block[3::-1])
+        if not (is_namesake or old[4:8] == struct.pack("<I", zlib.crc32(old[8:]))):
+            raise InputError(f"{path} exists and is not a parameter block; choose another name")
+    write_atomically({path: block})
 
 
 def generate(

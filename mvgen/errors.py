@@ -24,6 +24,10 @@ class ToolchainError(MvgenError, RuntimeError):
     """A compiler, emulator or optional package is missing, or failed."""
 
 
+class CompilerError(MvgenError):
+    """The compiler met something that it does not know: a fault of mvgen's own."""
+
+
 class MvgenWarning(UserWarning):
     """A result that is usable, but not quite what was asked for."""
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 import mvgen
+from mvgen.api import Code
 from mvgen.cli import console
 from mvgen.cli.options import Checking, Generating, Reading
 from mvgen.cli.wording import with_option_names
-from mvgen.codegen.code import Code
 from mvgen.codegen.text import check_name, default_name
 from mvgen.compiler.options import Options
 from mvgen.model.pipeline import Pipeline

@@ -126,8 +126,8 @@ def verify(
     folder: Folder, data: OptionalData = None, *, checking: Checking, reading: Reading
 ) -> None:
     """Build the C that is on disk, and compare its answers with Python's."""
+    from mvgen.api import Code
     from mvgen.cli import code
-    from mvgen.codegen.code import Code
 
     written = Code.open(folder)
     rows = code.rows_to_verify_on(data, written.model, reading)
@@ -188,8 +188,8 @@ def params(
     reading: Reading,
 ) -> None:
     """Verify a refitted model in C generated with --updatable, and write its parameter block."""
+    from mvgen.api import Code
     from mvgen.cli import code, models
-    from mvgen.codegen.code import Code
 
     refit = models.open_model(model)
     rows = code.rows_to_verify_on(data, refit, reading)

@@ -19,7 +19,7 @@ def open_model(source: str, steps: str | None = None, intercept: bool = True) ->
     if steps or not intercept:
         raise InputError(f"--steps and --no-intercept are for .mat files; {source} has its chain")
     if Path(source).is_dir():
-        from mvgen.codegen.code import Code
+        from mvgen.api import Code
 
         return Code.open(source).model
     return mvgen.load(source)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from mvgen.api import Code
 from mvgen.cli import code, console, data
 from mvgen.cli.options import Checking, Measured, Reading
-from mvgen.codegen.code import Code
 from mvgen.errors import InputError
 from mvgen.files import require_own, write_atomically
 from mvgen.model.pipeline import Pipeline

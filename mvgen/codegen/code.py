@@ -1,32 +1,28 @@
 """Generated code on disk."""
 
-import struct
-import zlib
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from mvgen.codegen import wrapper
 from mvgen.codegen.folder import MANIFEST, manifests, read_manifest, write_folder
-from mvgen.codegen.selftest import reference_answers
 from mvgen.codegen.tables import ParameterBlock
 from mvgen.codegen.text import check_name
 from mvgen.codegen.tokens import fingerprint
 from mvgen.codegen.unit import Unit
 from mvgen.compiler.options import Options
 from mvgen.compiler.plan import Plan, plan
-from mvgen.data.checks import require_choice
 from mvgen.errors import InputError, ToolchainError
-from mvgen.files import StrPath, write_atomically
-from mvgen.importers.convert import convert
+from mvgen.files import StrPath
+from mvgen.model.base import Model
 from mvgen.model.file import load
-from mvgen.model.pipeline import Pipeline, as_pipeline
+from mvgen.model.pipeline import as_pipeline
 from mvgen.version import __version__
 
-CONTRACT = 2  # rises when generated code promises something that earlier code did not
+CONTRACT = 3  # rises when generated code promises something that earlier code did not
 
 
 class _Library(wrapper.Library):
@@ -37,13 +33,13 @@ class _Library(wrapper.Library):
 class Refit:
     """A model as a parameter block for code that another one was generated from."""
 
-    model: Pipeline
+    model: Model
     interface: dict[str, Any]
     block: ParameterBlock
 
 
 @dataclass
-class Code:
+class SavedCode:
     """One model's files in a folder. What it tells is read from there, at the time of asking."""
 
     folder: Path
@@ -52,8 +48,8 @@ class Code:
 
     @classmethod
     def write(
-        cls, model: Pipeline, folder: Path, name: str, options: Options, arduino: bool = False
-    ) -> "Code":
+        cls, model: Model, folder: Path, name: str, options: Options, arduino: bool = False
+    ) -> Self:
         unit = Unit(plan(model, options), check_name(name))
         files = {path: text.encode() for path, text in unit.files(arduino).items()}
         manifest = {
@@ -66,7 +62,7 @@ class Code:
         return cls(folder.absolute(), name, model.original)
 
     @classmethod
-    def open(cls, path: StrPath) -> "Code":
+    def open(cls, path: StrPath) -> Self:
         """From the folder; or, if it holds several models, from any one model's file."""
         if not isinstance(path, str | PathLike):
             raise InputError(f"expected generated code or its folder, not {type(path).__name__}")
@@ -127,7 +123,7 @@ class Code:
         return replace(options, updatable=True, tree_capacity=capacity, forms=forms)
 
     @property
-    def model(self) -> Pipeline:
+    def model(self) -> Model:
         model = as_pipeline(load(self.file(".mvgen")))
         return model if self.original is None else model._with(original=self.original)
 
@@ -138,31 +134,7 @@ class Code:
         """Build the C for this computer and load it. The result has the model's methods."""
         return _library(self.interface, wrapper.read_texts(self.source), None)
 
-    def export_params(
-        self,
-        model: Any,
-        path: StrPath | None = None,
-        *,
-        X: Any = None,
-        tolerance: float | None = None,
-        byteorder: str = "little",
-    ) -> bytes:
-        """A refitted model as a parameter block for this code. It is also written to `path`.
-
-        The block must first pass `verify` in this code, on X or on the model's probes.
-        """
-        from mvgen.verification.verify import verify_refit
-
-        require_choice("byteorder", byteorder, ("little", "big"))
-        refit = self.refit(convert(model))
-        if not (report := verify_refit(self, refit, X, tolerance)):
-            raise InputError(f"the refit does not verify in {self.name}.c:\n\n{report}")
-        block = refit.block.to_bytes(byteorder)
-        if path is not None:
-            _write_block(Path(path), block)
-        return block
-
-    def refit(self, model: Pipeline) -> Refit:
+    def refit(self, model: Model) -> Refit:
         """Not yet verified."""
         interface = self.interface
         if interface["params"] is None:
@@ -178,7 +150,7 @@ class Code:
         )
 
 
-def compiled(model: Pipeline, dtype: Any, cache: Path | None) -> wrapper.Library:
+def compiled(model: Model, dtype: Any, cache: Path | None) -> wrapper.Library:
     """Only the built library is kept, so that the same model is compiled once."""
     unit = Unit(plan(model, Options.named(dtype or "float32", "native")), "model")
     library = _library(unit.interface, (unit.source.encode(), unit.header.encode()), cache)
@@ -191,13 +163,12 @@ def _answers_probes(library: wrapper.Library, planned: Plan) -> bool:
     """Within ten times the tolerance, the rounding of the readings included."""
     model, limits = planned.model, planned.options.format
     probes = model.profile_.probes
-    for name, function in planned.program.functions.items():
-        if name == "contributions":
-            continue  # its parts are those of diagnose
-        tolerance = limits.statistic_tolerance if name == "diagnose" else limits.value_tolerance
-        answers = library.run(name, probes)[1], reference_answers(model, name, probes)
-        for output, found, expected in zip(function.outputs, *answers, strict=True):
-            allowed = 0 if output.yardstick is None else 10 * tolerance * output.yardstick
+    for procedure in planned.program.procedures:
+        if (function := procedure.function).is_breakdown:
+            continue
+        answers = library.run(function.name, probes)[1], model.answers(function, probes)
+        for result, found, expected in zip(procedure.results, *answers, strict=True):
+            allowed = 10 * limits.tolerance(result.output.kind) * result.error_scale
             if not (np.abs(found - expected) <= allowed).all():
                 return False
     return True
@@ -221,18 +192,9 @@ def _require_same_names(code: dict[str, Any], refit: dict[str, Any]) -> None:
             )
 
 
-def _misfit(code: dict[str, Any], model: Pipeline) -> InputError:
+def _misfit(code: dict[str, Any], model: Model) -> InputError:
     return InputError(
         f"{model.describe()} on {model.n_features_in_} inputs does not fit the layout of "
         f"{code['name']}, which is {code['chain']} on {code['n_inputs']}; a refit must keep "
         "the steps, the selected columns, and the numbers of components and classes"
     )
-
-
-def _write_block(path: Path, block: bytes) -> None:
-    if path.exists():
-        old = path.read_bytes()
-        is_namesake = len(old) == len(block) and old[:4] in (block[:4], block[3::-1])
-        if not (is_namesake or old[4:8] == struct.pack("<I", zlib.crc32(old[8:]))):
-            raise InputError(f"{path} exists and is not a parameter block; choose another name")
-    write_atomically({path: block})

@@ -5,18 +5,25 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any
 
+from mvgen.codegen.expressions import Expressions
 from mvgen.codegen.text import Index
-from mvgen.compiler.fixed_point.inputs import is_chosen_by_cuts
-from mvgen.compiler.ir.operations import Gather, IntegerRowScale, RowScale
-from mvgen.compiler.ir.program import Function, Node, Output
+from mvgen.compiler.inputs import is_chosen_by_cuts
+from mvgen.compiler.ir.integers import IntegerRowScale
+from mvgen.compiler.ir.node import Node
+from mvgen.compiler.ir.pointwise import (
+    Gather,
+)
+from mvgen.compiler.ir.program import Procedure, Result
+from mvgen.compiler.ir.reductions import (
+    RowScale,
+)
 from mvgen.compiler.plan import Plan
-
-_SIZES = {"y": "N_OUTPUTS", "p": "N_CLASSES", "scores": "N_SCORES"}
+from mvgen.model.functions import Kind, Output
 
 
 @dataclass(frozen=True)
-class Result:
-    """A parameter through which a function answers."""
+class Parameter:
+    """One through which a function answers."""
 
     name: str
     type: str
@@ -37,43 +44,53 @@ class Result:
 
 @dataclass(frozen=True)
 class EntryPoint:
-    function: Function
+    procedure: Procedure
     prefix: str
 
     @property
     def name(self) -> str:
-        return self.function.name
+        return self.procedure.function.name
 
     @property
-    def fills_struct(self) -> bool:
-        return self.name == "diagnose"
+    def struct(self) -> str | None:
+        name = self.procedure.function.struct
+        return name and f"{self.prefix}_{name}"
 
     @property
-    def results(self) -> list[Result]:
-        if self.fills_struct:
-            return [Result("out", f"{self.prefix}_diagnostics", None)]
-        return [
-            Result(output.name, "int32_t", None)
-            if output.yardstick is None
-            else Result(output.name, f"{self.prefix}_output_t", self.size_macro(output))
-            for output in self.function.outputs
-        ]
+    def answers(self) -> list[Parameter]:
+        if self.struct:
+            return [Parameter("out", self.struct, None)]
+        return [self.parameter(result.output) for result in self.procedure.results]
 
-    def size_macro(self, output: Output) -> str:
-        return f"{self.prefix.upper()}_{_SIZES.get(output.name, 'N_CHANNELS')}"
+    def parameter(self, output: Output) -> Parameter:
+        """Or, in a struct, the member."""
+        size = output.size and f"{self.prefix.upper()}_N_{output.size.upper()}"
+        type_ = f"{self.prefix}_output_t" if output.is_measured else "int32_t"
+        return Parameter(output.name, type_, size)
 
     def place(self, output: Output) -> str:
-        return f"&out->{output.name}" if self.fills_struct else output.name
+        """The array, or the one number, that takes an output."""
+        if self.struct:
+            return f"out->{output.name}"
+        return output.name if output.size else f"*{output.name}"
 
-    def places(self, name_of: Callable[[Node], str]) -> Callable[[Node], str]:
-        """Where each array is: among the results, or else under its own name."""
-        results = {output.node: self.place(output) for output in self.function.outputs}
-        return lambda node: results.get(node) or name_of(node)
+    def places(self, c: Expressions, rows: int = 1) -> Callable[[Node], str]:
+        """Where each stored value is. A block of rows keeps a struct's members apart."""
+        outputs = {result.node: result.output for result in self.procedure.results}
 
-    @staticmethod
-    def in_row(place: Callable[[Node], str]) -> Callable[[Node], str]:
-        """The same in a block of rows."""
-        return lambda node: f"&{place(node)}[{Index('row') * node.size}]"
+        def place(node: Node) -> str:
+            if node not in outputs or (rows > 1 and self.struct):
+                return c.name(node)
+            if rows > 1:
+                return outputs[node].name
+            return self.place(outputs[node]) + "[0]" * bool(outputs[node].size and node.size == 1)
+
+        return place
+
+    def places_in_row(self, c: Expressions) -> Callable[[Node], str]:
+        """The same for one row of a block."""
+        place, row = self.places(c, rows=2), Index("row")
+        return lambda node: f"{'' if c.is_scalar(node) else '&'}{place(node)}[{row * node.size}]"
 
     def symbol(self, batch: bool = False, with_params: bool = False) -> str:
         return f"{self.prefix}_{self.name}{'_batch' * batch}{'_with' * with_params}"
@@ -84,7 +101,7 @@ class EntryPoint:
             [
                 *[f"const {self.prefix}_params *params"] * with_params,
                 f"const {self.prefix}_input_t {row}",
-                *(result.declaration(batch) for result in self.results),
+                *(answer.declaration(batch) for answer in self.answers),
                 *["int8_t *status"] * batch,
             ]
         )
@@ -124,12 +141,15 @@ def describe(plan: Plan, name: str) -> dict[str, Any]:
         "class_type": None if model.classes_ is None else model.classes_.dtype.str,
         "limits": [limit if isfinite(limit) else None for limit in model.limits_],
         "flat_below": [float(node.floor) for node in scales],
+        "batch_rows": options.target.batch_rows,
         "functions": {
-            name: {
-                "scratch_bytes": plan.scratch_bytes(function),
-                "outputs": [_describe_output(name, output) for output in function.outputs],
+            entry.name: {
+                "scratch_bytes": plan.scratch_bytes(entry.procedure),
+                "struct": entry.struct,
+                "answer_types": [answer.type for answer in entry.answers],
+                "outputs": [_describe_result(each, plan) for each in entry.procedure.results],
             }
-            for name, function in plan.program.functions.items()
+            for entry in (EntryPoint(procedure, name) for procedure in plan.program.procedures)
         },
     }
 
@@ -140,12 +160,17 @@ def _inputs_used(plan: Plan) -> list[int] | None:
     return selection.columns.tolist() if isinstance(selection, Gather) else None
 
 
-def _describe_output(function: str, output: Output) -> dict[str, Any]:
-    helper = f"{output.name}{'_part' * (function == 'contributions')}_to_float"
+def _describe_result(result: Result, plan: Plan) -> dict[str, Any]:
+    output = result.output
+    is_part = output.kind is Kind.STATISTIC and output.size is not None
+    is_single = output.size is None or (output.size == "outputs" and plan.model.y_is_vector_)
     return {
         "name": output.name,
-        "size": output.node.size,
-        "type": output.node.dtype.name,
-        "scale": output.scaling and output.scaling.scale.tolist(),
-        "helper": output.scaling and helper,
+        "kind": output.kind.value,
+        "size": result.node.size,
+        "is_single": is_single,  # so that Python gives it without an axis
+        "refusal": None if output.is_measured else output.refusal,
+        "type": result.node.dtype.name,
+        "scale": result.scaling and result.scaling.scale.tolist(),
+        "helper": result.scaling and f"{output.name}{'_part' * is_part}_to_float",
     }

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.ir.program import Output
+from mvgen.compiler.ir.program import Result
 from mvgen.compiler.plan import Plan
-from mvgen.model.pipeline import Pipeline
 
 _MOST_ROWS = 4
 _MOST_BYTES = 2048  # of rows, so that the test fits where the model does
@@ -16,7 +15,7 @@ _MARGIN = 10  # over the rounding error seen here, since compilers order sums as
 
 @dataclass(frozen=True)
 class Expectation:
-    output: Output
+    result: Result
     values: NDArray  # a row for each test row
     allowance: NDArray | None  # for each element; None if it must be equal
 
@@ -31,20 +30,6 @@ class SelfTest:
         return any(e.allowance is not None for each in self.expectations.values() for e in each)
 
 
-def reference_answers(model: Pipeline, function: str, X: NDArray) -> list[NDArray]:
-    """Python's float64 answers, as a matrix for each output of the C function."""
-    if function == "diagnose":
-        diagnosis = model.diagnose(X)
-        answers = [diagnosis.t2, diagnosis.q, diagnosis.outlier]
-    elif function == "contributions":
-        answers = list(model.contributions(X))
-    elif function == "predict" and model.classes_ is not None:
-        answers = [model.class_indices(X)]
-    else:
-        answers = [getattr(model, function)(X)]
-    return [np.reshape(answer, (len(X), -1)) for answer in answers]
-
-
 def self_test(plan: Plan) -> SelfTest:
     """The answers are the reference's, on probe rows, which disclose no training row."""
     program, number_format = plan.program, plan.options.format
@@ -53,30 +38,26 @@ def self_test(plan: Plan) -> SelfTest:
 
     found: dict[str, list[Expectation]] = {}
     is_clear = np.ones(len(rows), bool)
-    for name, function in program.functions.items():
-        if name == "contributions":
-            continue  # its parts are those of diagnose, and its answers would outweigh the model
-        is_statistic = name == "diagnose"
-        tolerance = (
-            number_format.statistic_tolerance if is_statistic else number_format.value_tolerance
-        )
-        answers = reference_answers(plan.model, name, X)
+    for procedure in program.procedures:
+        if (function := procedure.function).is_breakdown:
+            continue  # its answers would outweigh the model
+        name, answers = function.name, plan.model.answers(function, X)
         found[name] = []
-        for output, expected in zip(function.outputs, answers, strict=True):
-            step = 1 if output.scaling is None else output.scaling.scale
+        for result, expected in zip(procedure.results, answers, strict=True):
+            step = 1 if result.scaling is None else result.scaling.scale
             values = expected / step
-            error = np.abs(output.node.probes - values)
+            error = np.abs(result.node.probes - values)
             allowance = None
-            if output.yardstick is not None:
+            if tolerance := number_format.tolerance(result.output.kind):
                 usual = np.nanquantile(error, 0.9, axis=0)
-                allowance = np.maximum(tolerance * output.yardstick / step, _MARGIN * usual)
+                allowance = np.maximum(tolerance * result.error_scale / step, _MARGIN * usual)
                 # Python's last digits vary with the processor, so the C gets none of them.
                 digit = 10.0 ** np.floor(np.log10(allowance) - 1.5)
                 allowance = np.ceil(allowance / digit + 0.25) * digit + number_format.is_fixed
                 values = np.rint(values / digit) * digit
             # A row that lies on a boundary between classes would be an unfair test.
             is_clear &= (error <= (0 if allowance is None else allowance / 2)).all(axis=1)
-            found[name].append(Expectation(output, values, allowance))
+            found[name].append(Expectation(result, values, allowance))
 
     count = int(np.clip(_MOST_BYTES // rows[0].nbytes, 1, _MOST_ROWS))
     chosen = np.argsort(~is_clear, kind="stable")[: max(1, min(count, is_clear.sum()))]
@@ -85,7 +66,7 @@ def self_test(plan: Plan) -> SelfTest:
 
 
 def _on_rows(expectation: Expectation, chosen: NDArray) -> Expectation:
-    dtype = expectation.output.node.dtype
+    dtype = expectation.result.node.dtype
 
     def cast(values: NDArray) -> NDArray:
         if dtype.kind == "f":
@@ -93,4 +74,4 @@ def _on_rows(expectation: Expectation, chosen: NDArray) -> Expectation:
         return np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
     allowance = None if expectation.allowance is None else cast(expectation.allowance)
-    return Expectation(expectation.output, cast(expectation.values[chosen]), allowance)
+    return Expectation(expectation.result, cast(expectation.values[chosen]), allowance)

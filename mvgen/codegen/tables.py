@@ -4,9 +4,9 @@ import struct
 import zlib
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,11 +18,34 @@ _FLASH_READERS = {1: "pgm_read_byte", 2: "pgm_read_word", 4: "pgm_read_dword"}
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    name: str
+class CTable:
+    """Axes of length 1 are left out of the C, and so of `values`. Templates index them all the same."""
+
     values: NDArray
-    is_parameter: bool
-    in_flash: bool
+    axes: tuple[bool, ...]  # which of the indices count
+    name: str = ""
+    comment: str = ""
+    is_parameter: bool = False
+    in_flash: bool = False
+
+    @classmethod
+    def of(cls, values: NDArray, whole: bool = False, name: str = "") -> Self:
+        """Unless it must be whole, a table of equal numbers is one number."""
+        if not whole and (values == values.flat[0]).all():
+            values = values[(slice(1),) * values.ndim]
+        return cls(values.squeeze(), tuple(size > 1 for size in values.shape), name)
+
+    def named(self, name: str, comment: str, is_parameter: bool, in_flash: bool) -> Self:
+        return replace(
+            self, name=name, comment=comment, is_parameter=is_parameter, in_flash=in_flash
+        )
+
+    def indexed_as(self, other: Self) -> Self:
+        return replace(self, axes=other.axes)
+
+    @property
+    def fingerprint(self) -> Hashable:
+        return self.values.shape, self.values.dtype, self.values.tobytes()
 
     @property
     def type(self) -> str:
@@ -33,8 +56,9 @@ class Table:
         return self.name + "".join(f"[{size}]" for size in self.values.shape)
 
     def place(self, *indices: object) -> str:
-        """An element or a row, to take the address of."""
-        return "params->" * self.is_parameter + self.name + "".join(f"[{i}]" for i in indices)
+        """An element, to take the address of."""
+        subscripts = (f"[{i}]" for i, counts in zip(indices, self.axes, strict=True) if counts)
+        return "params->" * self.is_parameter + self.name + "".join(subscripts)
 
     def at(self, *indices: object) -> str:
         """An element's value."""
@@ -50,7 +74,7 @@ class Table:
         )
 
 
-class Names:
+class Identifiers:
     """Hands out identifiers, each once."""
 
     def __init__(self) -> None:
@@ -76,12 +100,12 @@ class ParameterBlock:
     that of the little-endian bytes, whatever order the block is in.
     """
 
-    tables: list[Table]
+    tables: list[CTable]
     structure: int  # a digest of all that a refit must share with the code
     layout: int  # the same, with what the numbers mean
 
     @classmethod
-    def of(cls, tables: list[Table], structure: object, meaning: object) -> "ParameterBlock":
+    def of(cls, tables: list[CTable], structure: object, meaning: object) -> "ParameterBlock":
         tables = sorted(tables, key=lambda table: -table.values.itemsize)
         shapes = [(table.declarator, table.values.dtype.name) for table in tables]
         digest = zlib.crc32(ascii([shapes, structure]).encode())

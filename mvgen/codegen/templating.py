@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from mvgen.codegen import text
@@ -22,10 +23,12 @@ def _environment() -> Environment:
     )
     environment.globals.update(version=__version__, Index=text.Index, zip=zip)
     environment.filters.update(
+        array=np.array,
         c_type=text.c_type,
         initialiser=text.initialiser,
         literal=text.literal,
         remark=text.remark,
+        sentence=text.sentence,
         c_string=text.string,
         wrapped=text.wrapped,
     )

@@ -79,6 +79,8 @@ def literal(value: np.generic) -> str:
 def initialiser(values: NDArray, indent: int = 0) -> str:
     """Nested braces, with short rows several to a line."""
     items = literals(values)
+    if not values.ndim:
+        return items[0]
     axes = list(values.shape)
     room = LINE_WIDTH - indent
     while len(axes) > 1 and (max(map(len, items)) + 2) * axes[-1] <= room - 4 * len(axes):
@@ -117,6 +119,11 @@ def remark(text: str) -> str:
     """Text that cannot end, nest or continue a comment, nor hide anything from a reader."""
     shown = "".join(c if c.isprintable() and c != "\\" else ascii(c)[1:-1] for c in text)
     return re.sub(r"(?<=/)(?=[*/])|(?<=\*)(?=/)|(?<=\?)(?=\?)", " ", shown)
+
+
+def sentence(*clauses: str) -> str:
+    text = ", ".join(filter(None, clauses))
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def wrapped(text: str, prefix: str = " * ") -> str:

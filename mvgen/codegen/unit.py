@@ -1,20 +1,22 @@
 """One model's generated files, as text."""
 
 import inspect
+from collections.abc import Sequence
 from functools import cached_property
 from pprint import pformat
 from typing import Any
+
+import numpy as np
 
 from mvgen.codegen import runtime, wrapper
 from mvgen.codegen.interface import EntryPoint, class_names, describe
 from mvgen.codegen.kernels import Kernels
 from mvgen.codegen.selftest import self_test
-from mvgen.codegen.tables import ParameterBlock
+from mvgen.codegen.tables import CTable, ParameterBlock
 from mvgen.codegen.templating import render
 from mvgen.codegen.text import folded
-from mvgen.compiler.ir.matrices import Filter
-from mvgen.compiler.ir.operations import Alarm, Gather, Linear
 from mvgen.compiler.plan import Plan
+from mvgen.data.axis import named_places
 
 # Two models can have one shape. The name tells them apart where their columns have none.
 _MEANING = ("name", "input_names", "input_offset", "response_names", "classes")
@@ -33,7 +35,7 @@ class Unit:
             "PREFIX": name.upper(),
             "interface": self.interface,
             "class_names": class_names(plan),
-            "entries": [EntryPoint(f, name) for f in plan.program.functions.values()],
+            "entries": [EntryPoint(procedure, name) for procedure in plan.program.procedures],
         }
         # Rendering the entry points is what calls the kernels and their tables into being.
         self.entry_points = self.render("entry_points.c")
@@ -53,20 +55,11 @@ class Unit:
         return render(template, **self.context, **more)
 
     def _parameter_block(self) -> ParameterBlock:
-        structure = [
-            (
-                node.op,
-                node.size,
-                *(getattr(node, name, "") for name in ("kind", "factor", "watches")),
-            )
-            for node in self.plan.program.nodes
-        ]
-        columns = [n.columns.tolist() for n in self.plan.program.nodes if isinstance(n, Gather)]
-        matrices = (node.matrix for node in self.plan.program.nodes if isinstance(node, Linear))
-        breaks = [matrix.breaks for matrix in matrices if isinstance(matrix, Filter)]
+        nodes = self.plan.program.nodes
+        structure = [(type(node).__name__, node.op, node.size, node.structure) for node in nodes]
         tables = [table for table in self.kernels.tables if table.is_parameter]
         meaning = [self.interface[key] for key in _MEANING]
-        return ParameterBlock.of(tables, [structure, columns, breaks], meaning)
+        return ParameterBlock.of(tables, structure, meaning)
 
     @cached_property
     def source(self) -> str:
@@ -76,35 +69,34 @@ class Unit:
         check = [self.render("params_check.c", params=self.params)] if self.params else []
         functions = "\n".join([*self.kernels.definitions, self.entry_points, *check])
         parts = {"functions": folded(functions), "selftest": folded(test)}
-        return self.render(
-            "model.c",
-            params=self.params,
-            # An index into a row of one element is never needed.
-            tables=[table for table in model_tables if f"{table.name}[" in functions + test],
-            test_tables=test_tables,
-            piece=runtime.piece,
-            helpers=runtime.pieces_called_by(functions + test),
-            **parts,
-        )
+        # An index into a row of one element is never needed.
+        tables = [table for table in model_tables if table.name in functions + test]
+        context = {"params": self.params, "tables": tables, "test_tables": test_tables}
+        code = " ".join([*map(self.kernels.specifiers, [*tables, *test_tables]), functions, test])
+        helpers = runtime.definitions_for(code, self.plan.options)
+        return self.render("model.c", helpers=helpers, **context, **parts)
 
     @cached_property
     def header(self) -> str:
-        plan, functions = self.plan, self.plan.program.functions
+        plan, entries = self.plan, self.context["entries"]
         sizes = {
-            entry.size_macro(output): output.node.size
-            for entry in self.context["entries"]
-            for output, result in zip(entry.function.outputs, entry.results, strict=False)
-            if result.size
+            size: result.node.size
+            for entry in entries
+            for result in entry.procedure.results
+            if (size := entry.parameter(result.output).size)
         }
         if labels := class_names(plan):
             sizes[f"{self.name.upper()}_N_CLASSES"] = len(labels)
-        alarms = [node for node in plan.program.nodes if isinstance(node, Alarm)]
-        block_bytes = max(
-            plan.block_rows(f) * (plan.scratch_bytes(f) + 24) for f in functions.values()
-        )
-        limits = alarms[0].sources[2].probes[0] if alarms else None
-        context = {"params": self.params, "sizes": sizes, "limits": limits}
-        return folded(self.render("model.h", block_bytes=block_bytes, **context))
+        procedures = plan.program.procedures
+        context = {
+            "params": self.params,
+            "sizes": sizes,
+            "inputs": _abridged(plan.model.feature_names_in_),
+            "batch_bytes": max(
+                plan.batch_rows(p) * (plan.scratch_bytes(p) + 24) for p in procedures
+            ),
+        }
+        return folded(self.render("model.h", constants=CTable.of, **context))
 
     def files(self, arduino: bool) -> dict[str, str]:
         name, row = self.name, self.plan.program.input.probes[0]
@@ -132,3 +124,10 @@ class Unit:
                 ),
             }
         return files
+
+
+def _abridged(names: Sequence[str] | None) -> Sequence[str] | None:
+    """Names that count evenly, such as ch1 to ch100, need not all be listed."""
+    if names and len(names) > 4 and (found := named_places(names)):
+        return names if np.ptp(np.diff(found[0])) else [*names[:2], "...", names[-1]]
+    return names

@@ -23,7 +23,6 @@ import numpy as np
 
 OK, IMPUTED, SATURATED = 0, 1, 2
 NOT_FINITE, FLAT, TOO_FEW, BAD_PARAMS = -1, -2, -3, -4
-BLANKS = {"class_index": -1, "outlier": 1}  # what a refused row gets where NaN will not do
 _CONVERTED_BYTES = 1 << 18  # rows of another type or layout are converted this much at a time
 
 
@@ -312,27 +311,27 @@ class Library:
         return rows
 
     def _method(self, function: str) -> Callable[[Any], Any]:
+        described = self.interface["functions"][function]["outputs"]
+        kinds = [output["kind"] for output in described]
+
         def method(X: Any) -> Any:
             rows, single = self._matrix(X)
             status, outputs = self._run(function, rows)
             if self.interface["input_scale"] is not None and (status == SATURATED).any():
                 message = f"{(status == SATURATED).sum()} rows saturated the integer formats"
                 warnings.warn(f"{message}; run() gives each row's status", stacklevel=2)
-                if function not in ("diagnose", "contributions"):  # nothing else would mark them
+                if "statistic" not in kinds:  # nothing else would mark them
                     status = np.where(status == SATURATED, NOT_FINITE, status)
-                    blank = np.nan if outputs[0].dtype.kind == "f" else -1
-                    outputs = [np.where(status[:, None] < 0, blank, each) for each in outputs]
-            if function == "predict" and self.classes_ is not None:
-                outputs = [_labels(self.classes_, outputs[0][:, 0], status)]
-            elif function == "diagnose" or (
-                function == "predict" and self.interface["y_is_vector"]
-            ):
-                outputs = [output[:, 0] for output in outputs]
-            if single:
-                outputs = [output[0] for output in outputs]
-            if function == "diagnose":
-                return Diagnosis(outputs[0], outputs[1], *self.limits_, outputs[2] != 0)
-            return Contributions(*outputs) if function == "contributions" else outputs[0]
+                    outputs = _refused(described, status, outputs)
+            answers = []
+            for output, values in zip(described, outputs, strict=True):
+                values = values[:, 0] if output["is_single"] else values
+                if output["kind"] == "label":
+                    values = _labels(self.classes_, values, status)
+                answers.append(values[0] if single else values)
+            if "flags" in kinds:
+                return Diagnosis(answers[0], answers[1], *self.limits_, answers[2] != 0)
+            return Contributions(*answers) if answers[1:] else answers[0]
 
         as_read = self.interface["input_offset"] is None
         is_plain = as_read and not self._block and self.interface["n_inputs"] > 1
@@ -345,15 +344,15 @@ class Library:
 
     def _with_shortcut(self, function: str, method: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """For one row, the call itself is most of the time, so all else is looked up beforehand."""
-        if function == "contributions":
+        if len(result_types(self.interface, function)) > 1:
             return method
-        output = self.interface["functions"][function]["outputs"][0]
+        output, *others = self.interface["functions"][function]["outputs"]
         dtype, width, size = self._dtype, self.interface["n_inputs"], output["size"]
-        is_scalar = function == "predict" and self.interface["y_is_vector"]
+        is_scalar = output["is_single"] and not others
         result_type = np.dtype(output["type"])
         shapes = {(width,): (size,), (1, width): (1,) if is_scalar else (1, size)}
         finish: Callable[[Any, bool], Any] | None = None
-        if function == "diagnose":
+        if [each["kind"] for each in others] == ["statistic", "flags"]:
             # The struct is two numbers, and a flag in the place of a third.
             shapes, limits = dict.fromkeys(shapes, (3,)), self.limits_
             flags = np.array([False]), np.array([True])
@@ -364,7 +363,9 @@ class Library:
                     return Diagnosis(result[0], result[1], *limits, flag[0])
                 return Diagnosis(result[:1], result[1:2], *limits, flag.copy())
 
-        elif function == "predict" and self.classes_ is not None:
+        elif others:
+            return method
+        elif output["kind"] == "label":
             labels = list(self.classes_[:, None])
 
             def finish(result: Any, flat: bool) -> Any:
@@ -417,21 +418,22 @@ def to_inputs(interface: dict[str, Any], X: np.ndarray) -> tuple[np.ndarray, np.
 
 def to_real(interface: dict[str, Any], function: str, status: Any, outputs: list[Any]) -> list[Any]:
     """Integer outputs in real units, with NaN, class -1 or an alarm for the refused rows."""
-    results = []
-    for output, values in zip(interface["functions"][function]["outputs"], outputs, strict=True):
-        blank = BLANKS.get(output["name"], np.nan)
-        real = values if output["scale"] is None else values * np.array(output["scale"])
-        results.append(np.where(status[:, None] < 0, blank, real))
-    return results
+    described = interface["functions"][function]["outputs"]
+    pairs = zip(described, outputs, strict=True)
+    real = [values * np.array(each["scale"]) if each["scale"] else values for each, values in pairs]
+    return _refused(described, status, real)
+
+
+def _refused(described: list[dict[str, Any]], status: Any, outputs: list[Any]) -> list[Any]:
+    blanks = (np.nan if output["refusal"] is None else output["refusal"] for output in described)
+    return [np.where(status[:, None] < 0, *pair) for pair in zip(blanks, outputs, strict=True)]
 
 
 def result_types(interface: dict[str, Any], function: str) -> list[np.dtype]:
     """What one row fills, for each pointer that the C function takes."""
-    outputs = interface["functions"][function]["outputs"]
-    types = [(output["name"], output["type"], (output["size"],)) for output in outputs]
-    if function == "diagnose":
-        return [np.dtype(types, align=True)]
-    return [np.dtype(each[1:]) for each in types]
+    about = interface["functions"][function]
+    types = [(output["name"], output["type"], (output["size"],)) for output in about["outputs"]]
+    return [np.dtype(types, align=True)] if about["struct"] else [np.dtype(t[1:]) for t in types]
 
 
 def split_results(results: list[Any]) -> list[Any]:

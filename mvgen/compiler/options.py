@@ -1,13 +1,16 @@
-"""What can be asked of the compiler: number types, targets and the rest."""
+"""What can be asked of the compiler: a number type, a target and the rest."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mvgen.errors import InputError
+from mvgen.model.functions import Kind
+from mvgen.targets.catalogue import TARGETS, this_computer
+from mvgen.targets.records import Target
 
 Choice = TypeVar("Choice")
 
@@ -30,6 +33,10 @@ class NumberFormat:
     def is_fixed(self) -> bool:
         return self.input.kind == "i"
 
+    def tolerance(self, kind: Kind) -> float:
+        measured = {Kind.VALUE: self.value_tolerance, Kind.STATISTIC: self.statistic_tolerance}
+        return (measured | {Kind.LABEL: 0, Kind.FLAGS: 0})[kind]
+
 
 FORMATS = {
     number_format.name: number_format
@@ -37,43 +44,6 @@ FORMATS = {
         NumberFormat("float32", np.dtype("f4"), np.dtype("f4"), 1e-4, 1e-3, 0.999),
         NumberFormat("float64", np.dtype("f8"), np.dtype("f8"), 1e-9, 1e-8, 1.0),
         NumberFormat("fixed", np.dtype("i2"), np.dtype("i4"), 1e-3, 1e-2, 0.99),
-    )
-}
-
-
-@dataclass(frozen=True)
-class Target:
-    """What loops are shaped for."""
-
-    name: str
-    float_sums: int = 16  # running sums that a matrix product keeps at once
-    integer_sums: int = 2
-    products_per_turn: int = 8  # loops are unrolled to about this many multiplications
-    buffer_bytes: int = 4096  # stack that diagnostics may use to avoid computing a value twice
-    vector_bytes: int = 0
-    nests_trees: bool = True  # a single tree becomes branches, not a table
-    has_dual_multiply: bool = False
-    reads_flash: bool = False  # constants need their own instructions to be read
-    has_float64: bool = True
-
-
-TARGETS = {
-    target.name: target
-    for target in (
-        Target("portable"),
-        Target("native", nests_trees=False),
-        Target("cortex-m0", buffer_bytes=2048),
-        Target("cortex-m4", integer_sums=3, has_dual_multiply=True),
-        Target("rv32imc", integer_sums=4),
-        Target(
-            "avr",
-            float_sums=6,
-            products_per_turn=1,
-            buffer_bytes=256,
-            nests_trees=False,
-            reads_flash=True,
-            has_float64=False,
-        ),
     )
 }
 
@@ -93,14 +63,14 @@ class Options:
     def named(cls, dtype: Any = "float32", target: str = "portable", **rest: Any) -> "Options":
         """Checked options, from the names that users give."""
         dtype = getattr(dtype, "__name__", str(dtype))  # np.float32 is as good as "float32"
-        options = cls(_chosen(FORMATS, dtype, "dtype"), _chosen(TARGETS, target, "target"), **rest)
+        options = cls(chosen(FORMATS, dtype, "dtype"), chosen(TARGETS, target, "target"), **rest)
         options._check()
         if target == "native" and not options.format.is_fixed:
-            return replace(options, target=_this_computer())
+            return replace(options, target=this_computer())
         return options
 
     def _check(self) -> None:
-        if self.format.name == "float64" and not self.target.has_float64:
+        if self.format.name == "float64" and not self.target.isa.has_float64:
             raise InputError(
                 f"float64 is not possible for {self.target.name}, where double has only 32 bits; "
                 'use dtype "float32" or "fixed"'
@@ -115,18 +85,7 @@ class Options:
                 raise InputError(f'{option} describes integer inputs, so it needs dtype "fixed"')
 
 
-def _chosen(choices: dict[str, Choice], name: str, option: str) -> Choice:
+def chosen(choices: Mapping[str, Choice], name: str, keyword: str) -> Choice:
     if name not in choices:
-        raise InputError(f"{option} must be one of {', '.join(choices)}, not {name!r}")
+        raise InputError(f"{keyword} must be one of {', '.join(choices)}, not {name!r}")
     return choices[name]
-
-
-@cache
-def _this_computer() -> Target:
-    from llvmlite import binding
-
-    has = binding.get_host_cpu_features().get
-    vector_bytes = 64 if has("avx512f") else 32 if has("avx") else 16
-    # Of 32 or 16 vector registers, a quarter are left for weights and inputs.
-    sums = 24 if has("avx512f") or has("neon") else 12
-    return replace(TARGETS["native"], vector_bytes=vector_bytes, float_sums=sums)

@@ -22,6 +22,7 @@ class Kind(StrEnum):
 class Output:
     name: str
     kind: Kind
+    about: str
     size: str | None = None
     """What its elements are: "outputs", "classes", "scores" or "channels". None if there is one."""
 
@@ -46,6 +47,14 @@ class Function:
     """What to tell a user whose model it does not suit."""
     struct: str | None = None
     """In C, the type that holds all its outputs, if they are not parameters of their own."""
+
+    def has(self, kind: Kind) -> bool:
+        return any(output.kind is kind for output in self.outputs)
+
+    @property
+    def is_breakdown(self) -> bool:
+        """Whether it only divides another function's statistics among the channels."""
+        return all(output.kind is Kind.STATISTIC and output.size for output in self.outputs)
 
 
 def _regresses(chain: Chain) -> bool:
@@ -72,28 +81,40 @@ _A_PREDICTOR = "it must end in PLS, PLSDA, Linear, LDA or Tree"
 _A_MONITOR = "it needs a PCA, PPCA or PLS step whose score variances are known"
 
 REGRESS = Function(
-    "predict", (Output("y", Kind.VALUE, "outputs"),), Chain.values, _regresses, _A_PREDICTOR
+    "predict",
+    (Output("y", Kind.VALUE, "the predicted responses", "outputs"),),
+    Chain.values,
+    _regresses,
+    _A_PREDICTOR,
 )
 CLASSIFY = Function(
-    "predict", (Output("class_index", Kind.LABEL),), Chain.class_indices, _classifies, _A_PREDICTOR
+    "predict",
+    (Output("class_index", Kind.LABEL, "the row's class, as an index"),),
+    Chain.class_indices,
+    _classifies,
+    _A_PREDICTOR,
 )
 PROBABILITIES = Function(
     "predict_proba",
-    (Output("p", Kind.VALUE, "classes"),),
+    (Output("p", Kind.VALUE, "the probability of each class", "classes"),),
     Chain.probabilities,
     _gives_probabilities,
     "it must end in a classifier that gives probabilities, such as LDA or Tree",
 )
 TRANSFORM = Function(
     "transform",
-    (Output("scores", Kind.VALUE, "scores"),),
+    (Output("scores", Kind.VALUE, "the scores, or else the preprocessed row", "scores"),),
     Chain.transform,
     _transforms,
     "it has no PCA, PPCA or PLS step",
 )
 DIAGNOSE = Function(
     "diagnose",
-    (Output("t2", Kind.STATISTIC), Output("q", Kind.STATISTIC), Output("outlier", Kind.FLAGS)),
+    (
+        Output("t2", Kind.STATISTIC, "the distance within the model (T2)"),
+        Output("q", Kind.STATISTIC, "the squared distance from it (Q)"),
+        Output("outlier", Kind.FLAGS, "1 if either is over its limit"),
+    ),
     Chain.monitor,
     _monitors,
     _A_MONITOR,
@@ -101,7 +122,10 @@ DIAGNOSE = Function(
 )
 CONTRIBUTIONS = Function(
     "contributions",
-    (Output("t2", Kind.STATISTIC, "channels"), Output("q", Kind.STATISTIC, "channels")),
+    (
+        Output("t2", Kind.STATISTIC, "each channel's part of T2", "channels"),
+        Output("q", Kind.STATISTIC, "its part of Q", "channels"),
+    ),
     partial(Chain.monitor, by_channel=True),
     _monitors,
     _A_MONITOR,

@@ -28,3 +28,7 @@ class Heads:
     @property
     def functions(self) -> dict[str, Function]:
         return {f.name: f for f in FUNCTIONS if all(map(f.suits, self.chains.values()))}
+
+    def inputs_of_steps(self, X):  # type: ignore
+        (chain,) = self.chains.values()
+        return chain.inputs_of_steps(X)

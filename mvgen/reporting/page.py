@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from mvgen.codegen.code import Code
+from mvgen.api import Code
 from mvgen.data.names import abridged
 from mvgen.files import shipped_folder
 from mvgen.model.display import TextTable, limits_text

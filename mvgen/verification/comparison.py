@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.codegen import wrapper
-from mvgen.compiler.ir.operations import INT32_LIMIT
-from mvgen.compiler.ir.program import Output
-from mvgen.steps.trees import TreeModel
+from mvgen.compiler.inputs import trees_of
+from mvgen.compiler.ir.node import INT32_LIMIT
+from mvgen.model.functions import Kind, Output
 from mvgen.verification.reference import expected_answers, is_near_boundary, nearby_values
 from mvgen.verification.report import Check
 from mvgen.verification.statuses import NAMES, allowed_statuses
@@ -17,7 +17,6 @@ from mvgen.verification.trial import Answers, Trial
 
 _EDGE_ALLOWANCE = 10  # edge rows are unlike any that the model was made for
 _ALARM_SHARE = 0.999
-_TITLES = {"t2": "T2", "q": "Q", "scores": "scores"}
 _UNITS = 'If the readings are very large or small, change their units, or use dtype "float64".'
 _FAULT = "No rounding explains that: generate the code again, and check the compiler's flags."
 
@@ -27,15 +26,13 @@ class Comparison:
 
     def __init__(self, trial: Trial, name: str, answers: Answers) -> None:
         self.trial, self.name, self.answers = trial, name, answers
-        self.outputs = trial.program.functions[name].outputs
+        procedure = trial.procedure(name)
+        self.function, self.results = procedure.function, procedure.results
         self.described = trial.interface["functions"][name]["outputs"]
         with np.errstate(invalid="ignore"):
             self.actual = wrapper.to_real(trial.interface, name, answers.status, answers.raw)
-        self.expected, self.has_answer = expected_answers(trial.model, name, trial.X)
+        self.expected, self.has_answer = expected_answers(trial.model, self.function, trial.X)
         self.compared = self.has_answer & (answers.status >= 0)
-        self.is_statistic = name in ("diagnose", "contributions")
-        limits = trial.limits
-        self.tolerance = limits.statistic_tolerance if self.is_statistic else limits.value_tolerance
         self._faults: list[tuple[NDArray, Callable[[int], str]]] = []
         with np.errstate(over="ignore", invalid="ignore"):  # on rows that are far out
             self.checks = list(self._checks())
@@ -54,18 +51,26 @@ class Comparison:
         return f"On {self.trial.name(row)}, {self.name} {what(row)}"
 
     def subject(self, output: Output) -> str:
-        title = _TITLES.get(output.name)
-        return f"{self.name}: {title}" if title else self.name
+        """The function's name will do for the prediction."""
+        if output.kind is Kind.STATISTIC:
+            return f"{self.name}: {output.name.upper()}"
+        return f"{self.name}: scores" if output.size == "scores" else self.name
+
+    def statistics(self, answers: list[NDArray]) -> NDArray:
+        """T² and Q, side by side."""
+        pairs = zip(self.function.outputs, answers, strict=True)
+        return np.hstack([each for output, each in pairs if output.kind is Kind.STATISTIC])
 
     def _checks(self) -> Iterator[Check]:
         statuses = self._statuses()
-        for place, output in enumerate(self.outputs):
-            if output.name == "outlier":
-                yield self._alarms()
-            elif output.yardstick is None:
-                yield self._labels()
-            else:
-                yield self._values(place, output.yardstick)
+        judges = {
+            Kind.VALUE: self._values,
+            Kind.STATISTIC: self._values,
+            Kind.LABEL: self._labels,
+            Kind.FLAGS: self._alarms,
+        }
+        for place, result in enumerate(self.results):
+            yield judges[result.output.kind](place)
         if not statuses.ok:
             yield statuses
 
@@ -97,14 +102,14 @@ class Comparison:
     def _statuses(self) -> Check:
         status, raw = self.answers.status, self.answers.raw
         at_top, is_blank = np.zeros(len(status), bool), np.ones(len(status), bool)
-        for output, values in zip(self.outputs, raw, strict=True):
-            blank = wrapper.BLANKS.get(output.name, -INT32_LIMIT - 1)
+        for result, values in zip(self.results, raw, strict=True):
+            blank = -INT32_LIMIT - 1 if result.output.is_measured else result.output.refusal
             is_blank &= (np.isnan(values) if values.dtype.kind == "f" else values == blank).all(
                 axis=1
             )
-            if self.is_statistic and self.trial.limits.is_fixed:
+            if result.output.kind is Kind.STATISTIC and self.trial.limits.is_fixed:
                 at_top |= (np.abs(values) == INT32_LIMIT).any(axis=1)
-        allowed = allowed_statuses(self.trial, self.name, self.has_answer, at_top)
+        allowed = allowed_statuses(self.trial, self.function, self.has_answer, at_top)
         wrong = ~np.any([rows & (status == each) for each, rows in allowed.items()], axis=0)
 
         def describe(row: int) -> str:
@@ -120,38 +125,34 @@ class Comparison:
         count = self._count(wrong | unmarked)
         return Check.counting(f"{self.name}: wrong statuses", count, advice or unmarked_advice)
 
-    def _values(self, place: int, yardstick: NDArray) -> Check:
+    def _values(self, place: int) -> Check:
         """Errors are shares of the spread; for T² and Q, of the larger of value and limit."""
-        trial, output = self.trial, self.outputs[place]
+        trial, result = self.trial, self.results[place]
+        output, error_scale = result.output, result.error_scale
+        tolerance, is_statistic = trial.limits.tolerance(output.kind), output.kind is Kind.STATISTIC
         actual, expected = self.actual[place], self.expected[place]
-        allowed = _EDGE_ALLOWANCE * self.tolerance * trial.remoteness
-        if self.is_statistic:
-            size = np.fmax(np.abs(expected).sum(axis=1), yardstick[0])
+        allowed = _EDGE_ALLOWANCE * tolerance * trial.remoteness
+        if is_statistic:
+            size = np.fmax(np.abs(expected).sum(axis=1), error_scale[0])
             # The error of a square is that of its root times twice the root, plus its own square.
-            slip = allowed * np.sqrt(yardstick[0] / size)
-            allowed, yardstick = _EDGE_ALLOWANCE * self.tolerance + slip + slip**2, size[:, None]
+            slip = allowed * np.sqrt(error_scale[0] / size)
+            allowed, error_scale = _EDGE_ALLOWANCE * tolerance + slip + slip**2, size[:, None]
             if scale := self.described[place]["scale"]:
                 expected = expected.clip(-INT32_LIMIT * scale[0], INT32_LIMIT * scale[0])
-        allowed = np.where(trial.is_given, self.tolerance, np.fmin(allowed, np.finfo(float).max))
-        errors = np.where(self.compared[:, None], _shares(actual, expected, yardstick), 0)
+        allowed = np.where(trial.is_given, tolerance, np.fmin(allowed, np.finfo(float).max))
+        errors = np.where(self.compared[:, None], _shares(actual, expected, error_scale), 0)
 
         over = errors.max(axis=1) > allowed
-        ends_in_trees = self.name.startswith("predict") and isinstance(
-            trial.model.steps[-1], TreeModel
-        )
-        if (
-            ends_in_trees
-            and over.any()
-            and self._count(over) <= self._most_differing(trial.limits.label_share)
-        ):
+        few = over.any() and self._count(over) <= self._most_differing(trial.limits.label_share)
+        if few and trees_of(trial.model) and output.size in ("outputs", "classes"):
             nearby = nearby_values(trial.model, trial.X[over], self._reach[over])
-            nearest = _shares(actual[over][:, None], nearby, yardstick).max(axis=2).min(axis=1)
+            nearest = _shares(actual[over][:, None], nearby, error_scale).max(axis=2).min(axis=1)
             errors[over] = np.minimum(errors[over], nearest[:, None])
         worst = errors.max(axis=1)
 
         def describe(row: int) -> str:
             element = f"[{errors[row].argmax()}]" * (errors.shape[1] > 1)
-            whole = "limit" if self.is_statistic else "spread"
+            whole = "limit" if is_statistic else "spread"
             return (
                 f"has {output.name}{element} off by {worst[row]:.1e} of its {whole}. {self._remedy}"
             )
@@ -159,15 +160,15 @@ class Comparison:
         self._note(worst > allowed, describe)
         row = int(np.argmax(worst * trial.is_given))
         error, advice = float(worst[row]), f"On {trial.name(row)}, {self.name} {describe(row)}"
-        figures = f"{error:.1e}", f"{self.tolerance:.0e}", error <= self.tolerance
-        return Check(self.subject(output), *figures, advice, None if self.is_statistic else error)
+        figures = f"{error:.1e}", f"{tolerance:.0e}", error <= tolerance
+        return Check(self.subject(output), *figures, advice, None if is_statistic else error)
 
     @property
     def _reach(self) -> NDArray:
         return self.trial.limits.value_tolerance * self.trial.remoteness
 
-    def _labels(self) -> Check:
-        actual, expected = self.actual[0][:, 0].astype(int), self.expected[0][:, 0]
+    def _labels(self, place: int) -> Check:
+        actual, expected = self.actual[place][:, 0].astype(int), self.expected[place][:, 0]
         differs = self.compared & (actual != expected)
         unexplained = differs.copy()
         if differs.any():
@@ -178,21 +179,27 @@ class Comparison:
             return f"gives class {actual[row]}, not {expected[row]}. {self._remedy}"
 
         allowed = self._most_differing(self.trial.limits.label_share)
-        check = self._decisions("predict: other labels", differs, unexplained, allowed, describe)
+        check = self._decisions(
+            f"{self.name}: other labels", differs, unexplained, allowed, describe
+        )
         return replace(check, label_mismatches=self._count(differs))
 
-    def _alarms(self) -> Check:
+    def _alarms(self, place: int) -> Check:
         """The flag must follow from the code's own T² and Q, which are judged for themselves."""
-        flag, limits = self.actual[2][:, 0], np.array(self.trial.model.limits_)
-        found = np.hstack(self.actual[:2])
-        step = [each["scale"][0] for each in self.described[:2] if each["scale"]]
-        doubt = np.array(step) if step else np.finfo(self.answers.raw[0].dtype).eps * limits
+        flag, limits = self.actual[place][:, 0], np.array(self.trial.model.limits_)
+        found = self.statistics(self.actual)
+        step = [
+            each["scale"][0]
+            for each in self.described
+            if each["kind"] == Kind.STATISTIC and each["scale"]
+        ]
+        doubt = np.array(step) if step else np.finfo(found.dtype).eps * limits
         may, must = ((found > limits + side * doubt).any(axis=1) for side in (-1, 1))
         clipped = self.trial.is_clipped
         unexplained = self.compared & ~np.where(
             flag == 1, may | clipped, (flag == 0) & ~must & ~clipped
         )
-        differs = unexplained | (self.compared & ~clipped & (flag != self.expected[2][:, 0]))
+        differs = unexplained | (self.compared & ~clipped & (flag != self.expected[place][:, 0]))
 
         def describe(row: int) -> str:
             t2, q = found[row] / limits
@@ -201,7 +208,9 @@ class Comparison:
             return f"has outlier {flag[row]:g}, with {figures}. {advice}"
 
         allowed = self._most_differing(max(self.trial.limits.label_share, _ALARM_SHARE))
-        return self._decisions("diagnose: other alarms", differs, unexplained, allowed, describe)
+        return self._decisions(
+            f"{self.name}: other alarms", differs, unexplained, allowed, describe
+        )
 
     def _decisions(
         self,
@@ -220,6 +229,6 @@ class Comparison:
         )
 
 
-def _shares(actual: NDArray, expected: NDArray, yardstick: NDArray) -> NDArray:
+def _shares(actual: NDArray, expected: NDArray, error_scale: NDArray) -> NDArray:
     with np.errstate(all="ignore"):
-        return np.nan_to_num(np.abs(actual - expected) / yardstick, nan=np.inf, posinf=np.inf)
+        return np.nan_to_num(np.abs(actual - expected) / error_scale, nan=np.inf, posinf=np.inf)

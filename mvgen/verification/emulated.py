@@ -1,25 +1,24 @@
 """Running generated code on an emulated chip."""
 
 from mvgen.codegen import wrapper
-from mvgen.codegen.code import Code
-from mvgen.targets.chips import AVR
-from mvgen.verification.emulators.runner import CHIPS, Calls, ChipFailure, Outcome, run_on_chip
+from mvgen.codegen.code import SavedCode
+from mvgen.targets.catalogue import CHIPS
+from mvgen.verification.emulators.calls import Calls, ChipFailure, Outcome
+from mvgen.verification.emulators.runner import run_on_chip
 from mvgen.verification.report import Check, Cost
 from mvgen.verification.trial import Answers, Run, Trial
 
-_LARGEST_AVR_ARRAY = 32767
-
 
 def run_emulated(
-    code: Code, trials: list[Trial], chip: str, toolchain: str | None
+    code: SavedCode, trials: list[Trial], chip: str, toolchain: str | None
 ) -> tuple[str, list[Run]]:
     """The compiler, and a run for each trial. The first has the costs and the self-test."""
     runs, compiler = [Run() for _ in trials], "not built"
     largest, device = trials[0].interface["largest_table_bytes"], CHIPS[chip]
-    if device.family is AVR and largest > _LARGEST_AVR_ARRAY:
+    if largest > device.family.largest_array:
         reason = (
             f"{code.name} is too big for the {device.name}: one table takes {largest:,} bytes, "
-            f"where an array may take {_LARGEST_AVR_ARRAY:,} and the flash is "
+            f"where an array may take {device.family.largest_array:,} and the flash is "
             f"{device.flash_bytes:,}."
         )
         runs[0].fail("fits", reason)
@@ -49,7 +48,7 @@ def run_emulated(
                 where = "" if failure.row is None else f" That is {trial.name(failure.row)}."
                 run.fail(f"{function}: runs", f"{failure}{where}")
     # An AVR copies constants to RAM, so there it tells nothing.
-    if device.family is not AVR and (ram := max((c.ram_bytes for c in runs[0].costs), default=0)):
+    if not device.isa.reads_flash and (ram := max((c.ram_bytes for c in runs[0].costs), default=0)):
         advice = "The code has writable static data, so it is not re-entrant."
         runs[0].checks.append(Check.counting("static RAM", ram, advice))
     return compiler, runs

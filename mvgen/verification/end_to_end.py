@@ -6,11 +6,11 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.fixed_point.inputs import share_rounded_across_cuts
-from mvgen.compiler.ir.program import Scaling
-from mvgen.model.pipeline import Pipeline
+from mvgen.compiler.inputs import has_alarm, share_rounded_across_cuts, trees_of
+from mvgen.compiler.ir.program import Result, Scaling
+from mvgen.model.base import Model
+from mvgen.model.functions import Kind
 from mvgen.steps.latent import Latent
-from mvgen.steps.trees import TreeModel
 from mvgen.verification.comparison import Comparison
 from mvgen.verification.reference import expected_answers
 from mvgen.verification.report import Check
@@ -24,28 +24,29 @@ _TAG = "input rounding included"
 
 def end_to_end(comparison: Comparison) -> Iterator[Check]:
     """For the main result and the alarm. Late scores on the way magnify rounding, harmlessly."""
-    trial, name = comparison.trial, comparison.name
-    if name not in (trial.model.functions[0], "diagnose"):
+    trial, function, name = comparison.trial, comparison.function, comparison.name
+    is_main = function is trial.program.procedures[0].function
+    if not (is_main or function.has(Kind.FLAGS)):
         return
-    expected, has_answer = expected_answers(trial.model, name, trial.readings)
-    actual = [each[trial.is_given] for each in comparison.actual]
+    expected, has_answer = expected_answers(trial.model, function, trial.readings)
     judge = _Judge(trial, name, has_answer & comparison.compared[trial.is_given])
-    if name == "diagnose":
-        yield from judge.alarms(actual[2][:, 0] == 1, expected)
-        return
-    (output,) = comparison.outputs
-    if (lost := has_answer & ~judge.compared).any():
-        yield judge.counting(
-            f"{name}: rows refused, {_TAG}", lost, "has no answer, though Python has"
-        )
-    if output.yardstick is None:
-        yield from judge.labels(actual[0][:, 0], expected[0][:, 0])
-    else:
-        errors = np.where(judge.compared[:, None], np.abs(actual[0] - expected[0]), 0)
-        yield judge.values(
-            comparison.subject(output), np.nan_to_num(errors, nan=np.inf), output.yardstick
-        )
-    if trial.numbers is None and isinstance(trial.model.steps[-1], TreeModel):
+    if is_main and (lost := has_answer & ~judge.compared).any():
+        subject = f"{name}: rows refused, {_TAG}"
+        yield judge.counting(subject, lost, "has no answer, though Python has")
+    for result, found, due in zip(comparison.results, comparison.actual, expected, strict=True):
+        found = found[trial.is_given]
+        match result.output.kind:
+            case Kind.FLAGS:
+                yield from judge.alarms(
+                    found[:, 0] == 1, due[:, 0], comparison.statistics(expected)
+                )
+            case Kind.LABEL:
+                yield from judge.labels(found[:, 0], due[:, 0])
+            case Kind.VALUE:
+                errors = np.where(judge.compared[:, None], np.abs(found - due), 0)
+                errors = np.nan_to_num(errors, nan=np.inf)
+                yield judge.values(comparison.subject(result.output), errors, result)
+    if is_main and trial.numbers is None and trees_of(trial.model):
         yield judge.cuts()
 
 
@@ -57,9 +58,9 @@ class _Judge:
     @property
     def changed_share(self) -> float:
         """Of the labels: more, for a classifier that is often wrong itself."""
-        model, last = self.trial.model, self.trial.model.steps[-1]
+        model, trees = self.trial.model, trees_of(self.trial.model)
         tested = model.validation_.get("test") or model.validation_.get("cross-validation")
-        own = last.expected_misses if isinstance(last, TreeModel) else 0
+        own = trees.expected_misses if trees else 0
         if tested is not None and model.classes_ is not None:
             own = 1 - tested.merit
         return max(self.trial.limits.changed_share, _OF_OWN_ERROR * own)
@@ -86,14 +87,15 @@ class _Judge:
         advice = self.advice(int(rows.argmax()), what)
         return Check.counting(subject, int(rows.sum()), advice, self.most if most is None else most)
 
-    def values(self, subject: str, errors: NDArray, spread: NDArray) -> Check:
+    def values(self, subject: str, errors: NDArray, result: Result) -> Check:
         """Each output must be near in every row, or else small beside the model's own error."""
         model, allowed = self.trial.model, self.trial.limits.end_to_end_tolerance
+        spread = result.error_scale
         shares = errors / spread
         worst = shares.max(axis=0)
-        if isinstance(model.steps[-1], TreeModel):  # rounding takes a few rows across a cut
+        if trees_of(model):  # rounding takes a few rows across a cut
             worst = np.sort(shares, axis=0)[max(-self.most - 1, -len(shares))]
-        own = model.error_ if self.name == "predict" else _noise_in_scores(model, spread)
+        own = _noise_in_scores(model, spread) if result.output.size == "scores" else model.error_
         with np.errstate(all="ignore"):
             rms = np.sqrt(np.square(errors).sum(axis=0) / max(self.compared.sum(), 1))
             of_own = np.nan_to_num(rms / (0 if own is None else own), nan=np.inf, posinf=np.inf)
@@ -110,11 +112,13 @@ class _Judge:
     def labels(self, actual: NDArray, expected: NDArray) -> Iterator[Check]:
         differs = self.compared & (actual != expected)
         most = ceil(self.changed_share * len(differs))
-        yield self.counting(f"predict: other labels, {_TAG}", differs, "gives another label", most)
+        yield self.counting(
+            f"{self.name}: other labels, {_TAG}", differs, "gives another label", most
+        )
         if (vanished := self.compared & ~np.isin(expected, actual)).any():
             label = self.trial.model.classes_.tolist()[expected[vanished.argmax()]]
             what = f"misses the class {label!r}, which it gives to no row"
-            yield self.counting("predict: rows of classes that vanish", vanished, what, 0)
+            yield self.counting(f"{self.name}: rows of classes that vanish", vanished, what, 0)
 
     def cuts(self) -> Check:
         """Probes do not crowd where the training rows did, but the profile tells how those did."""
@@ -126,33 +130,36 @@ class _Judge:
         share = share_rounded_across_cuts(trial.model, rounded)
         allowed = self.changed_share
         advice = f"The cuts seem finer than the inputs; real rows would tell. {self.remedy(0)}"
-        subject = "predict: rows rounded across a cut, estimated"
+        subject = f"{self.name}: rows rounded across a cut, estimated"
         return Check(subject, f"{min(share, 1):.1%}", f"{allowed:.0%}", share <= allowed, advice)
 
-    def alarms(self, raised: NDArray, expected: list[NDArray]) -> Iterator[Check]:
-        due = expected[2][:, 0].astype(bool)
+    def alarms(self, raised: NDArray, due: NDArray, statistics: NDArray) -> Iterator[Check]:
         moved = int(raised.sum() - due.sum())
         what = "raises an alarm that Python does not" if moved > 0 else "misses an alarm"
         advice = self.advice(int(np.argmax(raised & ~due if moved > 0 else due & ~raised)), what)
-        yield Check.counting(f"diagnose: change in alarms, {_TAG}", abs(moved), advice, self.most)
-        is_clear = (
-            np.hstack(expected[:2]) > _CLEAR_ALARM * np.array(self.trial.model.limits_)
-        ).any(axis=1)
+        yield Check.counting(
+            f"{self.name}: change in alarms, {_TAG}", abs(moved), advice, self.most
+        )
+        is_clear = (statistics > _CLEAR_ALARM * np.array(self.trial.model.limits_)).any(axis=1)
         check = self.counting(
-            "diagnose: clear alarms lost", is_clear & ~raised, "misses an alarm", 0
+            f"{self.name}: clear alarms lost", is_clear & ~raised, "misses an alarm", 0
         )
         if not check.ok:
             yield check
 
 
-def _noise_in_scores(model: Pipeline, spread: NDArray) -> NDArray | None:
+def _noise_in_scores(model: Model, spread: NDArray) -> NDArray | None:
     """The own error of a model that predicts nothing: what its residuals put into each score."""
-    latent = model.latent
-    if not (isinstance(latent, Latent) and latent is model.steps[-1] and latent.has_residual_):
+    latent = model.chain.latent
+    if not (
+        isinstance(latent, Latent)
+        and latent is model.chain.transformers[-1]
+        and latent.has_residual_
+    ):
         return None
-    if model.profile_.invented or "diagnose" not in model.functions:
+    if model.profile_.invented or not has_alarm(model):
         return None
     (p, k), scale = latent.projection_.shape, latent.residual_scale_
-    noise = np.sqrt(model.diagnose(model.profile_.probes).q.mean() / (p - k))
+    noise = np.sqrt(model.chain.monitor(model.profile_.probes)[:, 1].mean() / (p - k))
     weights = latent.projection_.T / (1 if scale is None else scale)
     return np.minimum(noise * np.linalg.norm(weights, axis=1), _MOST_NOISE * spread)

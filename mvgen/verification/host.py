@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.codegen import wrapper
-from mvgen.codegen.code import Code
+from mvgen.codegen.code import SavedCode
 from mvgen.codegen.templating import render
 from mvgen.errors import MvgenError, ToolchainError
 from mvgen.verification.emulators.calls import UNWRITTEN
@@ -19,7 +19,6 @@ from mvgen.verification.trial import Answers, Run, Trial
 
 PATIENCE = 10.0  # seconds for which one row may show no progress
 _MOST_SINGLE_ROWS = 2000  # of the user's; the batch form runs them all
-_BLOCK_ROWS = 16  # that a native batch takes together
 _WROTE_OUTSIDE = 3
 
 
@@ -40,7 +39,7 @@ class Reply(NamedTuple):
 class Host:
     """The files on disk, built with the compiler and flags that the wrapper would use."""
 
-    def __init__(self, code: Code, scratch: Path) -> None:
+    def __init__(self, code: SavedCode, scratch: Path) -> None:
         interface, self.scratch = code.interface, scratch
         try:
             command = wrapper.compiler_command(interface["target"] == "native")
@@ -142,8 +141,8 @@ class _Function:
     def mixed_batches(self, status: NDArray) -> None:
         """Each status after each other one, as the last row of a short batch and of a block."""
         kinds = np.unique(status, return_index=True)[1]
-        is_native = self.trial.interface["target"] == "native"
-        for height in (2, _BLOCK_ROWS, 2 * _BLOCK_ROWS + 1)[: 3 if is_native else 1]:
+        together = self.trial.interface["batch_rows"]
+        for height in (2, together, 2 * together + 1)[: 3 if together > 1 else 1]:
             rows = np.array([[a] * (height - 1) + [b] for a, b in product(kinds, kinds)])
             self.batch(np.vstack([rows, rows[:, ::-1]]), status)
 

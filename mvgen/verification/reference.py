@@ -5,26 +5,25 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.codegen.selftest import reference_answers
+from mvgen.compiler.inputs import has_exact_cuts, trees_of
+from mvgen.model.base import Model
 from mvgen.model.chain import Chain
-from mvgen.model.pipeline import Pipeline
-from mvgen.steps.channelwise import Select, Standardize
+from mvgen.model.functions import Function
 from mvgen.steps.scatter import RowScaler
-from mvgen.steps.trees import TreeModel
 
 _NEIGHBOURS = 64
 _MOST_EXCUSED = 2000  # so many disagreements are no matter of rounding
 
 
-def expected_answers(model: Pipeline, function: str, X: NDArray) -> tuple[list[NDArray], NDArray]:
+def expected_answers(model: Model, function: Function, X: NDArray) -> tuple[list[NDArray], NDArray]:
     """A matrix for each output, and a mask of the rows that have an answer.
 
     For a converted model, they are the original object's wherever it gives any.
     """
-    answers = reference_answers(model, function, X)
+    answers = model.answers(function, X)
     answered = _is_answer(answers[0])
     if model.original is not None:
-        theirs = model.original_answers(function, X)
+        theirs = model.original_answers(function.name, X)
         if theirs is not None:
             theirs = np.reshape(theirs, answers[0].shape)
             answers = [np.where((answered & _is_answer(theirs))[:, None], theirs, answers[0])]
@@ -36,38 +35,40 @@ def _is_answer(first_output: NDArray) -> NDArray:
     return column >= 0 if column.dtype.kind == "i" else ~np.isnan(column)
 
 
-def row_sizes(model: Pipeline, X: NDArray) -> Iterator[tuple[RowScaler, NDArray]]:
+def row_sizes(model: Model, X: NDArray) -> Iterator[tuple[RowScaler, NDArray]]:
     """Each step that can find a row flat, and the size that it finds for each."""
-    if not any(isinstance(step, RowScaler) for step in model.steps):
+    if not any(isinstance(step, RowScaler) for step in model.heads.steps):
         return
-    for step, Z in model.chain.inputs_of_steps(_filled(model, X)):
+    for step, Z in model.heads.inputs_of_steps(_filled(model, X)):
         if isinstance(step, RowScaler):
             with np.errstate(all="ignore"):
                 sizes = step.measure(Z)[2][:, 0]
             yield step, sizes
 
 
-def _filled(model: Pipeline, X: NDArray) -> NDArray:
+def _filled(model: Model, X: NDArray) -> NDArray:
     return model.chain.impute(X) if model.missing == "project" else X
 
 
-def remoteness(model: Pipeline, X: NDArray) -> NDArray:
+def remoteness(model: Model, X: NDArray) -> NDArray:
     """How many times further out than a typical row each one is, at any stage; at least 1.
 
     Rounding errors grow in proportion. Only what follows the last normalisation counts, since that
     brings a row back to the usual size; one that is still far out had a tiny divisor, whose own
     error then counts too. A weak row's rounding is magnified with it.
     """
-    rows, probes, far = _filled(model, X), model.profile_.probes, np.ones(len(X))
-    power, weakness = 1, np.ones(len(X))
+    rows, chains = _filled(model, X), model.heads.chains.values()
+    return np.max([_remoteness(chain, rows, model.profile_.probes) for chain in chains], axis=0)
+
+
+def _remoteness(chain: Chain, rows: NDArray, probes: NDArray) -> NDArray:
+    power, (far, weakness) = 1, np.ones((2, len(rows)))
     with np.errstate(all="ignore"):
-        for step in model.steps:
+        for step in chain.transformers:
             far = np.maximum(far, _distance(rows, probes) ** power)
-            if step.predicts and not step.projects:
-                return far * weakness
             if isinstance(step, RowScaler):
                 weakness *= np.fmax(step.measure(probes)[2].min() / step.measure(rows)[2][:, 0], 1)
-                far, power = np.ones(len(X)), 2
+                far, power = np.ones(len(rows)), 2
             rows, probes = step.apply(rows), step.apply(probes)
         return np.maximum(far, _distance(rows, probes) ** power) * weakness
 
@@ -79,16 +80,14 @@ def _distance(rows: NDArray, probes: NDArray) -> NDArray:
     return np.abs(distance).max(axis=1) / 4
 
 
-def nearby_values(model: Pipeline, X: NDArray, reach: NDArray) -> NDArray:
+def nearby_values(model: Model, X: NDArray, reach: NDArray) -> NDArray:
     """(row, neighbour, value): the last step's values where rounding could have taken its input.
 
     `reach` is that distance for each row, in spreads.
     """
-    *before, last = model.steps
-    exact = all(isinstance(step, Select | Standardize) for step in before)
-    if exact or not isinstance(last, TreeModel) or len(X) > _MOST_EXCUSED:
+    if (last := trees_of(model)) is None or has_exact_cuts(model) or len(X) > _MOST_EXCUSED:
         return model.chain.values(X)[:, None]
-    chain = Chain(tuple(before), model.missing)
+    chain = Chain(model.chain.before_predictor, model.missing)
     rows, spread = chain.transform(X), chain.transform(model.profile_.probes).std(axis=0)
     signs = np.random.default_rng(0).integers(-1, 2, (_NEIGHBOURS, len(spread)))
     signs[:3] = [[0], [-1], [1]]
@@ -97,11 +96,11 @@ def nearby_values(model: Pipeline, X: NDArray, reach: NDArray) -> NDArray:
     )
 
 
-def is_near_boundary(model: Pipeline, X: NDArray, labels: NDArray, reach: NDArray) -> NDArray:
+def is_near_boundary(model: Model, X: NDArray, labels: NDArray, reach: NDArray) -> NDArray:
     """Whether each row is within rounding of having that label."""
     values = nearby_values(model, X, reach)
     margin: NDArray | float = 0.0
-    if not isinstance(model.steps[-1], TreeModel):
+    if trees_of(model) is None:
         margin = reach[:, None] * model.chain.values(model.profile_.probes).std(axis=0).max()
     known = (labels >= 0) & (labels < values.shape[2])
     own = values[np.arange(len(X)), :, np.where(known, labels, 0)]

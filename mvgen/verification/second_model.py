@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from mvgen.compiler.inputs import has_alarm
 from mvgen.data.training import Training
+from mvgen.model.base import Model
 from mvgen.model.chain import map_blocks
-from mvgen.model.pipeline import Pipeline
 from mvgen.model.profile import Sample
 from mvgen.steps.base import Step
 from mvgen.steps.trees import TreeModel
@@ -16,8 +17,8 @@ from mvgen.steps.trees import TreeModel
 _FACTORS = {
     "scale_": 1.25,
     "floor_": 2.0,
-    "projection_": 1.25,
-    "reconstruction_": 0.8,
+    "projection_": -1.0,  # with the loadings, since the two may share a table
+    "reconstruction_": -1.0,
     "residual_scale_": 1.25,
     "score_variance_": 2.0,
     "signal_variance_": 2.0,
@@ -25,7 +26,7 @@ _FACTORS = {
 }
 
 
-def second_model(model: Pipeline) -> Pipeline:
+def second_model(model: Model) -> Model:
     probes = model.profile_.probes[::2]
     steps, rows = [], probes
     with np.errstate(all="ignore"):
@@ -37,7 +38,7 @@ def second_model(model: Pipeline) -> Pipeline:
     second.steps = tuple(steps)
     profile = Sample(Training(probes)).profile(second.chain)
     second.record = replace(model.record, profile=profile, original=None)
-    if "diagnose" not in model.functions:
+    if not has_alarm(model):
         return second
     seen = second.chain.monitor(probes).max(axis=0)
     limits = np.maximum(seen, 0.7 * np.nan_to_num(model.limits_, posinf=0))

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.codegen.wrapper import FLAT, IMPUTED, NOT_FINITE, OK, SATURATED, TOO_FEW
+from mvgen.compiler.inputs import trees_of
+from mvgen.model.functions import Function, Kind
 from mvgen.steps.scatter import FLAT as FLATNESS
-from mvgen.steps.trees import TreeModel
 from mvgen.verification.reference import row_sizes
 from mvgen.verification.trial import Trial
 
@@ -21,7 +22,7 @@ _NEAR_FLOOR = 1.1  # within this factor of the floor, rounding decides whether a
 
 
 def allowed_statuses(
-    trial: Trial, function: str, has_answer: NDArray, at_top: NDArray
+    trial: Trial, function: Function, has_answer: NDArray, at_top: NDArray
 ) -> dict[int, NDArray]:
     """For each status, a mask of the rows. `at_top` marks those with an integer result clamped."""
     model, X = trial.model, trial.X[:, trial.used]
@@ -29,7 +30,7 @@ def allowed_statuses(
     too_few = np.zeros(len(X), bool)
     if model.missing == "project":
         too_few = 2 * gaps > X.shape[1]
-    elif isinstance(model.steps[-1], TreeModel) and all(s.channelwise for s in model.steps[:-1]):
+    elif trees_of(model) and model.chain.before_predictor == model.chain.leading:
         too_few = gaps == X.shape[1]
     is_flat, may_be_flat = _flat(trial, function)
 
@@ -47,10 +48,10 @@ def allowed_statuses(
     }
 
 
-def _flat(trial: Trial, function: str) -> tuple[NDArray, NDArray]:
+def _flat(trial: Trial, function: Function) -> tuple[NDArray, NDArray]:
     """The rows that are surely too flat for this code, and those that may be."""
     model, (surely, maybe) = trial.model, np.zeros((2, len(trial.X)), bool)
-    passed = model.chain.before_latent if function in ("diagnose", "contributions") else model.steps
+    passed = model.chain.before_latent if function.has(Kind.STATISTIC) else model.heads.steps
     level = np.nan_to_num(np.abs(trial.X[:, trial.used]), posinf=0).max(axis=1)
     floors = trial.interface["flat_below"]
     for (step, sizes), floor in zip(row_sizes(model, trial.X), floors, strict=True):

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.codegen import wrapper
-from mvgen.compiler.ir.program import Program
-from mvgen.compiler.lowering.functions import lower
+from mvgen.compiler.ir.program import Procedure, Program
+from mvgen.compiler.lowering.model import lower
 from mvgen.compiler.options import NumberFormat, Options
 from mvgen.data.inputs import query_rows
 from mvgen.errors import InputError
-from mvgen.model.pipeline import Pipeline
+from mvgen.model.base import Model
+from mvgen.model.functions import Kind
 from mvgen.verification.reference import expected_answers, remoteness
 from mvgen.verification.report import Check, Cost
 from mvgen.verification.rows.edges import edge_rows
@@ -31,7 +32,7 @@ _MADE_UP = (
 class Trial:
     """One model's rows: first the user's, or else its probes, and then the edge rows."""
 
-    model: Pipeline
+    model: Model
     interface: dict[str, Any]
     program: Program  # before any pass: it only says what the outputs are measured against
     limits: NumberFormat
@@ -44,7 +45,7 @@ class Trial:
 
     @classmethod
     def of(
-        cls, model: Pipeline, interface: dict[str, Any], options: Options, X: Any, size: "Size"
+        cls, model: Model, interface: dict[str, Any], options: Options, X: Any, size: "Size"
     ) -> "Trial":
         if X is None:
             readings, numbers, notes = _probes_in_range(model, interface), None, list[str]()
@@ -62,6 +63,9 @@ class Trial:
         return cls(
             model, interface, program, options.format, readings, numbers, inputs, names, notes
         )
+
+    def procedure(self, name: str) -> Procedure:
+        return next(each for each in self.program.procedures if each.function.name == name)
 
     @cached_property
     def X(self) -> NDArray:
@@ -147,7 +151,7 @@ class Run:
         self.checks.append(Check("selftest: status", str(status), "0", status == 0, advice))
 
 
-def _probes_in_range(model: Pipeline, interface: dict[str, Any]) -> NDArray:
+def _probes_in_range(model: Model, interface: dict[str, Any]) -> NDArray:
     """Normal draws go where readings cannot, so a range that may be right limits them."""
     probes, mean = model.profile_.probes, model.profile_.mean
     if interface["input_scale"] is None:
@@ -159,7 +163,7 @@ def _probes_in_range(model: Pipeline, interface: dict[str, Any]) -> NDArray:
 
 
 def _given_rows(
-    model: Pipeline, interface: dict[str, Any], X: Any, most: int
+    model: Model, interface: dict[str, Any], X: Any, most: int
 ) -> tuple[NDArray, NDArray, list[str]]:
     rows, _ = query_rows(X, model.n_features_in_, model.feature_names_in_)
     numbers, notes = np.arange(len(rows)), []
@@ -177,15 +181,19 @@ def _given_rows(
     return rows[status >= 0], numbers[status >= 0], notes
 
 
-def _measured_on(rows: NDArray, program: Program, model: Pipeline) -> Program:
+def _measured_on(rows: NDArray, program: Program, model: Model) -> Program:
     """Invented rows can vary far more than real ones, and would excuse a large error."""
-    functions = dict(program.functions)
-    for name in functions.keys() & {"predict", "transform"}:
-        (output,) = functions[name].outputs
-        (answers,), has_answer = expected_answers(model, name, rows)
-        if output.yardstick is not None and has_answer.sum() >= _FEWEST_FOR_SPREAD:
-            spread = answers[has_answer].std(axis=0, ddof=1)
-            is_smaller = (spread < output.yardstick) & (spread > 1e-12 * output.yardstick)
-            output = replace(output, yardstick=np.where(is_smaller, spread, output.yardstick))
-            functions[name] = replace(functions[name], outputs=(output,))
-    return replace(program, functions=functions)
+
+    def measured(procedure: Procedure) -> Procedure:
+        results, function = list(procedure.results), procedure.function
+        for place, result in enumerate(results):
+            if result.output.kind is not Kind.VALUE or result.output.size == "classes":
+                continue
+            answers, has_answer = expected_answers(model, function, rows)
+            if has_answer.sum() >= _FEWEST_FOR_SPREAD:
+                spread, usual = answers[place][has_answer].std(axis=0, ddof=1), result.error_scale
+                is_smaller = (spread < usual) & (spread > 1e-12 * usual)
+                results[place] = replace(result, error_scale=np.where(is_smaller, spread, usual))
+        return replace(procedure, results=tuple(results))
+
+    return replace(program, procedures=tuple(map(measured, program.procedures)))

@@ -10,17 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.codegen.code import Code, Refit
+from mvgen.codegen.code import Refit, SavedCode
 from mvgen.codegen.folder import changed_files
 from mvgen.codegen.tokens import fingerprint, tokens_of
 from mvgen.compiler.options import Options
 from mvgen.errors import InputError
-from mvgen.model.pipeline import Pipeline
-from mvgen.targets.chips import AVR
+from mvgen.model.base import Model
+from mvgen.targets.catalogue import CHIPS
 from mvgen.verification.accessories import check_accessories
 from mvgen.verification.comparison import Comparison
 from mvgen.verification.emulated import run_emulated
-from mvgen.verification.emulators.runner import CHIPS
 from mvgen.verification.end_to_end import end_to_end
 from mvgen.verification.host import Host, HostFailure
 from mvgen.verification.report import Check, Report
@@ -34,7 +33,7 @@ _WRITABLE_STATIC = re.compile(r"\bstatic (?!const )[\w *]*?(\w+) [\[=;,]")
 
 
 def verify_code(
-    code: Code, X: Any, on: str, tolerance: float | None, toolchain: str | None
+    code: SavedCode, X: Any, on: str, tolerance: float | None, toolchain: str | None
 ) -> Report:
     interface, model, options = code.interface, code.model, _options(code, tolerance)
     _check_place(on, interface, toolchain)
@@ -56,7 +55,7 @@ def verify_code(
     return Report(code.name, on, _setting(trials[0], compiler), checks, runs[0].costs, notes)
 
 
-def verify_refit(code: Code, refit: Refit, X: Any, tolerance: float | None) -> Report:
+def verify_refit(code: SavedCode, refit: Refit, X: Any, tolerance: float | None) -> Report:
     """The code on disk with the refit's parameter block, against the refit."""
     trial = _trial_of_refit(refit, _options(code, tolerance), X, _on_host(refit.model))
     compiler, (run,) = _run_on_host(code, [trial], refit)
@@ -69,11 +68,13 @@ def _trial_of_refit(refit: Refit, options: Options, X: Any, size: Size) -> Trial
     return replace(trial, block=refit.block.to_bytes())
 
 
-def _on_host(model: Pipeline) -> Size:
+def _on_host(model: Model) -> Size:
     return Size(max(_MOST_CELLS_ON_HOST // model.n_features_in_, 1000), _EDGE_ROWS_ON_HOST)
 
 
-def _run_on_host(code: Code, trials: list[Trial], refit: Refit | None) -> tuple[str, list[Run]]:
+def _run_on_host(
+    code: SavedCode, trials: list[Trial], refit: Refit | None
+) -> tuple[str, list[Run]]:
     with TemporaryDirectory(prefix="mvgen-") as scratch:
         host = Host(code, Path(scratch))
         try:
@@ -126,7 +127,7 @@ def _second_block(trial: Trial, run: Run) -> Check:
     return replace(check, advice=f"With a second parameter block: {check.advice}")
 
 
-def _text_checks(code: Code) -> Iterator[Check]:
+def _text_checks(code: SavedCode) -> Iterator[Check]:
     """A changed last digit would pass every other check, and so would scratch that is shared."""
     text = b"".join(path.read_bytes() for path in (code.header, code.source)).decode(
         errors="replace"
@@ -142,12 +143,12 @@ def _text_checks(code: Code) -> Iterator[Check]:
         yield Check.counting("writable statics", len(shared), advice)
 
 
-def _notes(code: Code, model: Pipeline, on: str) -> Iterator[str]:
+def _notes(code: SavedCode, model: Model, on: str) -> Iterator[str]:
     if changed := changed_files(code.folder, code.manifest):
         yield f"Changed since it was generated: {', '.join(changed)}."
     if model.original is not None:
         yield f"The reference is the original {type(model.original).__name__} itself."
-    if on != "host" and CHIPS[on].family is AVR and code.interface["target"] != "avr":
+    if on != "host" and CHIPS[on].isa.reads_flash and not code.options.target.isa.reads_flash:
         yield 'This code keeps its tables in RAM on an AVR; target "avr" leaves them in flash.'
 
 
@@ -156,7 +157,7 @@ def _setting(trial: Trial, compiler: str) -> str:
     return f"{trial.limits.name}, {compiler}, {rows}, {len(trial.edge_names):,} edge rows"
 
 
-def _options(code: Code, tolerance: float | None) -> Options:
+def _options(code: SavedCode, tolerance: float | None) -> Options:
     """The tolerance of T² and Q changes in proportion, and that from end to end stays above it."""
     options = code.options
     if tolerance is None:
@@ -180,11 +181,10 @@ def _check_place(on: str, interface: dict[str, Any], toolchain: str | None) -> N
         return
     if on not in CHIPS:
         raise InputError(f"on must be one of host, {', '.join(CHIPS)}, not {on!r}")
-    if CHIPS[on].family is AVR:
-        Options.named(interface["dtype"], "avr")
+    Options.named(interface["dtype"], on)  # the chip may lack the type
 
 
-def _check_match(code: Code, model: Pipeline, interface: dict[str, Any]) -> None:
+def _check_match(code: SavedCode, model: Model, interface: dict[str, Any]) -> None:
     if (model.describe(), model.n_features_in_) != (interface["chain"], interface["n_inputs"]):
         raise InputError(
             f"{code.name}.mvgen holds {model.describe()} on {model.n_features_in_} inputs, but the "

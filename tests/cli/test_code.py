@@ -9,7 +9,7 @@ from scipy.io import savemat
 from sklearn.decomposition import PCA
 
 import mvgen
-from mvgen.codegen.code import Code
+from mvgen.api import Code
 from tests.support import dataset, outside_file
 
 FAT = "tecator.csv --inputs ch1..ch100 --response fat"

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from mvgen.compiler.fixed_point.overflow import prove_no_overflow
 
 import mvgen
 from mvgen.codegen.wrapper import result_types
-from mvgen.compiler.fixed_point.overflow import prove_no_overflow
-from mvgen.compiler.ir.operations import Linear
+from mvgen.compiler.ir.linear import Linear
 from mvgen.compiler.options import Options
 from mvgen.compiler.plan import plan
 from tests.models import INTEGER_KINDS, fitted, plant_monitor, run, run_program

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from mvgen.errors import InputError, ToolchainError
-from mvgen.verification.emulators.runner import CHIPS, Calls, ChipFailure, run_on_chip
+from mvgen.targets.catalogue import CHIPS
+from mvgen.verification.emulators.calls import Calls, ChipFailure
+from mvgen.verification.emulators.runner import run_on_chip
 from tests.support import tool
 from tests.verification.firmware import FAULT_EXIT_CODE, boot_in_qemu
 

@@ -9,7 +9,8 @@ import pytest
 import mvgen
 from mvgen import PCA, PLS, SNV, Pipeline, SavGol, Standardize, Tree
 from mvgen.codegen.wrapper import result_types, to_inputs
-from mvgen.verification.emulators.runner import Calls, run_on_chip
+from mvgen.verification.emulators.calls import Calls
+from mvgen.verification.emulators.runner import run_on_chip
 from tests.models import fitted, plant_monitor, run
 from tests.support import credit, dataset, plant_runs, spectra, tool
 from tests.verification.firmware import boot_in_qemu

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.fixed_point.overflow import bound
 from mvgen.compiler.fixed_point.quantised import bits_to_spare, diffused, power_of_two
-from mvgen.compiler.ir.matrices import Dense, times
-from mvgen.compiler.ir.operations import Elementwise, Linear, Normalised
-from mvgen.compiler.ir.program import Node
+from mvgen.compiler.ir.linear import Dense, Linear, times
+from mvgen.compiler.ir.node import Label, Node
+from mvgen.compiler.ir.pointwise import (
+    Add,
+)
+from mvgen.compiler.ir.reductions import (
+    Normalised,
+)
 from mvgen.compiler.passes.accuracy import spread_of
 
 _MARGIN = 5  # 16-bit weights must be this many times better than the tolerance on the probes
@@ -25,23 +29,23 @@ class Product:
     bias: NDArray  # in units of the sum, before its shift
     shift: int
     scale: NDArray  # the real value of one count of the result
-    steps: tuple[str, ...]
 
     @property
     def is_precise(self) -> bool:
         return self.low is not None or self.source.dtype != np.int16
 
-    def node(self, label: str, biased: bool = True) -> Node:
-        def part(label: str, weights: NDArray, bias: NDArray | None, shift: int) -> Node:
+    def node(self, label: Label, biased: bool = True) -> Node:
+        def part(label: Label, weights: NDArray, bias: NDArray | None, shift: int) -> Node:
             matrix = Dense(weights.astype(self.source.dtype))
-            return Linear((self.source,), label, matrix, None, bias, shift, self.steps)
+            return Linear((self.source,), label, matrix, None, bias, shift)
 
         bias = np.rint(self.bias).astype(np.int64) if biased else None
         if self.low is None:
             return part(label, self.high, bias, self.shift)
-        high = part(f"{label}_high", self.high, bias, self.shift)
-        low = part(f"{label}_low", self.low, None, self.shift + _LOW_BITS)
-        return Elementwise((high, low), label, "add")
+        high = label.part("high", "{}, by the weights' upper 16 bits")
+        low = label.part("low", "what the weights' lower bits add to {}")
+        parts = (high, self.high, bias, self.shift), (low, self.low, None, self.shift + _LOW_BITS)
+        return Add(tuple(part(*each) for each in parts), label)
 
 
 def rounded_product(
@@ -51,16 +55,16 @@ def rounded_product(
     offset: NDArray | float,
     tolerance: float,
     precise: bool,
+    is_prediction: bool,
 ) -> Product:
     """`node` on the counts of `source`. Its rounding errors vanish at the typical row."""
-    assert node.matrix.weights is not None
-    weights = node.matrix.weights * scale
+    weights = node.weights * scale
     with np.errstate(divide="ignore", invalid="ignore"):
         typical = np.nan_to_num((node.source.typical - offset) / scale, posinf=0, neginf=0)
         deviations = np.nan_to_num((node.source.probes - node.source.typical) / scale)
 
     is_short = source.dtype == np.int16
-    reach = times(np.abs(weights), bound(source)) + np.abs(node.typical - times(weights, typical))
+    reach = times(np.abs(weights), source.bound) + np.abs(node.typical - times(weights, typical))
     largest_weight, largest_sum = (32766, 2.0**46) if is_short else (2.0**30, 2.0**60)
     finest = np.maximum(np.abs(weights).max(axis=1) / largest_weight, reach / largest_sum)
     finest = np.where(finest > 0, finest, 1.0)
@@ -74,7 +78,7 @@ def rounded_product(
     keeps_sum = isinstance(node.source, Normalised)
 
     # A power of two is the handiest scale for a prediction, but wastes up to a bit.
-    for unit in (power_of_two(finest), finest) if node.label == "response" else (finest,):
+    for unit in (power_of_two(finest), finest) if is_prediction else (finest,):
         exact = weights / unit[:, None]
         high, error = _rounded(exact, deviations, keeps_sum)
         suffices = not is_short or (not precise and (error * unit <= allowed).all())
@@ -84,7 +88,7 @@ def rounded_product(
     rounded = high if low is None else high + low / 2**_LOW_BITS
     shift = max(1, -bits_to_spare(reach / unit, _LARGEST_RESULT))
     bias = node.typical / unit - times(rounded, typical)
-    return Product(source, high, low, bias, shift, unit * 2.0**shift, node.steps)
+    return Product(source, high, low, bias, shift, unit * 2.0**shift)
 
 
 def _rounded(exact: NDArray, deviations: NDArray, keeps_sum: bool) -> tuple[NDArray, NDArray]:

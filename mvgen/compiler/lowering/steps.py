@@ -5,9 +5,25 @@ from functools import singledispatch
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.ir.matrices import Dense, Diagonal, Filter, Matrix, times
-from mvgen.compiler.ir.operations import Elementwise, Gather, Linear, Normalised, RowScale
-from mvgen.compiler.ir.program import Node
+from mvgen.compiler.ir.linear import (
+    IDENTITY,
+    NEGATION,
+    Banded,
+    Dense,
+    Diagonal,
+    Linear,
+    times,
+)
+from mvgen.compiler.ir.node import Label, Node
+from mvgen.compiler.ir.pointwise import (
+    Gather,
+    Log10,
+    Subtract,
+)
+from mvgen.compiler.ir.reductions import (
+    Normalised,
+    RowScale,
+)
 from mvgen.errors import InputError
 from mvgen.steps.base import Step
 from mvgen.steps.channelwise import Absorbance, Select, Standardize
@@ -15,17 +31,11 @@ from mvgen.steps.filters import Detrend, SavGol
 from mvgen.steps.latent import Latent
 from mvgen.steps.scatter import FLAT, MSC, SNV, Normalize
 
+_NOISE = 1e-13  # of a filter's largest tap: what is left of one that is zero by symmetry
 
-def linear(
-    source: Node,
-    label: str,
-    matrix: Matrix,
-    centre: NDArray | None = None,
-    bias: NDArray | None = None,
-    step: Step | None = None,
-) -> Linear:
-    steps = () if step is None else (type(step).__name__,)
-    return Linear((source,), label, matrix, centre, bias, steps=steps)
+
+def label_of(step: Step, name: str, noun: str) -> Label:
+    return Label(name, noun, (type(step).__name__,))
 
 
 @singledispatch
@@ -35,12 +45,13 @@ def lower_step(step: Step, row: Node) -> Node:
 
 @lower_step.register
 def _select(step: Select, row: Node) -> Node:
-    return Gather((row,), "selected", step.indices_)
+    return Gather((row,), Label("selected", "the selected channels"), step.indices_)
 
 
 @lower_step.register
 def _standardize(step: Standardize, row: Node) -> Node:
-    return linear(row, "standardized", Diagonal(1 / step.scale_), step.mean_, step=step)
+    label = label_of(step, "standardized", "the standardized row")
+    return Linear((row,), label, Diagonal(1 / step.scale_), step.mean_)
 
 
 @lower_step.register
@@ -48,16 +59,17 @@ def _absorbance(step: Absorbance, row: Node) -> Node:
     # Against a typical reading the logarithm is small, and so keeps more digits.
     span = step.reference_ - step.dark_
     typical = np.log10((row.probes - step.dark_) / span).mean(axis=0)
-    ratio = linear(row, "ratio", Diagonal(10**-typical / span), step.dark_)
-    logarithm = Elementwise((ratio,), "log_ratio", "log10")
-    return linear(logarithm, "absorbance", Diagonal(np.full(row.size, -1.0)), bias=-typical)
+    label = Label("light", "the light as a share of the typical")
+    light = Linear((row,), label, Diagonal(10**-typical / span), step.dark_)
+    logarithm = Log10((light,), label_of(step, "log_light", "the logarithm of the light"))
+    return Linear((logarithm,), Label("absorbance", "the absorbance"), NEGATION, bias=-typical)
 
 
 @lower_step.register
 def _snv(step: SNV, row: Node) -> Node:
-    return _normalised(
-        RowScale((row,), "snv", "snv", step.floor_, FLAT, 1 / (row.size - step.ddof))
-    )
+    label = label_of(step, "snv", "the row's mean, and one over its deviation")
+    scale = RowScale((row,), label, "snv", step.floor_, FLAT, 1 / (row.size - step.ddof))
+    return Normalised((row, scale), Label("snv_row", "the row after SNV"))
 
 
 @lower_step.register
@@ -65,18 +77,18 @@ def _msc(step: MSC, row: Node) -> Node:
     mean, deviation = step.reference_.mean(), step.reference_.std()
     # The slope times the reference's deviation, which is in the row's own units.
     weights = (step.reference_ - mean) / (deviation * row.size)
-    corrected = _normalised(RowScale((row,), "msc", "msc", step.floor_, FLAT, weights=weights))
-    scale = Diagonal(np.full(row.size, deviation))
-    return linear(corrected, "corrected", scale, bias=np.full(row.size, mean))
+    label = label_of(step, "msc", "the row's mean, and one over its slope against the reference")
+    scale = RowScale((row,), label, "msc", step.floor_, FLAT, weights=weights)
+    shape = Normalised((row, scale), Label("msc_shape", "the centred row over its slope"))
+    label = Label("msc_row", "the row after MSC")
+    return Linear((shape,), label, Diagonal(np.array([deviation])), bias=np.full(row.size, mean))
 
 
 @lower_step.register
 def _normalize(step: Normalize, row: Node) -> Node:
-    return _normalised(RowScale((row,), "norm", step.norm, step.floor_))
-
-
-def _normalised(scale: RowScale) -> Node:
-    return Normalised((scale.source, scale), f"{scale.label}_row")
+    label = label_of(step, "norm", f"no mean, and one over the row's {step.norm} norm")
+    scale = RowScale((row,), label, step.norm, step.floor_)
+    return Normalised((row, scale), Label("unit_row", "the normalized row"))
 
 
 @lower_step.register
@@ -84,9 +96,12 @@ def _detrend(step: Detrend, row: Node) -> Node:
     places = np.linspace(-1, 1, row.size) if step.places_ is None else step.places_
     basis, _ = _polynomials(places, step.order)
     typical = row.typical - times(basis, times(row.typical, basis))
-    kept = linear(row, "with_trend", Diagonal(), row.typical, typical)
-    trend = linear(row, "trend_terms", Dense(basis.T), row.typical, step=step)
-    return Elementwise((kept, linear(trend, "less_trend", Dense(-basis))), "detrended", "add")
+    label = Label("with_trend", "the row less the typical trend")
+    kept = Linear((row,), label, IDENTITY, row.typical, typical)
+    label = label_of(step, "trend_terms", "the terms of the row's polynomial trend")
+    terms = Linear((row,), label, Dense(basis.T), row.typical)
+    trend = Linear((terms,), Label("trend", "the rest of the trend"), Dense(basis))
+    return Subtract((kept, trend), Label("detrended", "the detrended row"))
 
 
 def _polynomials(places: NDArray, order: int) -> tuple[NDArray, NDArray]:
@@ -105,8 +120,11 @@ def _polynomials(places: NDArray, order: int) -> tuple[NDArray, NDArray]:
 
 @lower_step.register
 def _savgol(step: SavGol, row: Node) -> Node:
-    window = Filter(_savgol_taps(step), breaks=tuple(step.breaks_.tolist()))
-    return linear(row, "filtered", window, row.typical, window.apply(row.typical), step)
+    taps = _savgol_taps(step)
+    taps[np.abs(taps) < _NOISE * np.abs(taps).max()] = 0
+    window = Banded.sliding(taps, row.size, step.breaks_)
+    label = label_of(step, "filtered", "the filtered row")
+    return Linear((row,), label, window, row.typical, window.apply(row.typical))
 
 
 def _savgol_taps(step: SavGol) -> NDArray:
@@ -126,4 +144,5 @@ def _savgol_taps(step: SavGol) -> NDArray:
 
 @lower_step.register
 def _project(step: Latent, row: Node) -> Node:
-    return linear(row, "scores", Dense(step.projection_.T), step.mean_, step=step)
+    label = label_of(step, "scores", "the scores")
+    return Linear((row,), label, Dense(step.projection_.T), step.mean_)

@@ -3,14 +3,21 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.ir.matrices import Dense
-from mvgen.compiler.ir.operations import Gather, Input, Linear, Normalised
-from mvgen.compiler.ir.program import Node
+from mvgen.compiler.ir.linear import Linear, is_product
+from mvgen.compiler.ir.node import Node
+from mvgen.compiler.ir.pointwise import (
+    Gather,
+    Input,
+)
+from mvgen.compiler.ir.reductions import (
+    GAIN,
+    Normalised,
+)
 from mvgen.compiler.options import NumberFormat
 
 # An estimate is not a bound. Once rows are centred, errors also grow with a row's distance, and
@@ -31,7 +38,7 @@ class Forms:
         self._asked: Counter[str] = Counter()
 
     def takes(self, form: str, node: Node, is_needed: Callable[[], bool]) -> bool:
-        self._asked[key := f"{form} for {node.label}"] += 1
+        self._asked[key := f"{form} for {node.label.name}"] += 1
         key = f"{key} {self._asked[key]}"
         if is_taken := is_needed() if self.given is None else key in self.given:
             self.taken.append(key)
@@ -40,16 +47,15 @@ class Forms:
 
 def rounding_error(node: Linear, dtype: np.dtype, centred: bool = True) -> NDArray:
     """For each output of a dense map done as one running sum, in the output's own units."""
-    assert isinstance(node.matrix, Dense)
     rows = node.source.probes.astype(float)
     origin = node.centre if centred and node.centre is not None else np.zeros(node.source.size)
     variances = np.empty((len(rows), node.size))
-    for variance, weights in zip(variances.T, node.matrix.weights, strict=True):
+    for variance, weights in zip(variances.T, node.weights, strict=True):
         terms = (rows - origin) * weights
         variance[:] = (np.square(np.cumsum(terms, axis=1)) + np.square(terms)).sum(axis=1)
     size = np.sqrt(variances.max(axis=0)) + np.abs(node.at(origin))
     own = np.finfo(dtype).eps / 4 * size
-    return np.hypot(own, inherited_error(node.source, node.matrix.weights, dtype))
+    return np.hypot(own, inherited_error(node.source, node.weights, dtype))
 
 
 def inherited_error(row: Node, weights: NDArray, dtype: np.dtype) -> NDArray:
@@ -62,7 +68,7 @@ def inherited_error(row: Node, weights: NDArray, dtype: np.dtype) -> NDArray:
     own = np.finfo(dtype).eps / 4 * np.sqrt(variances.max(axis=0))
     if not isinstance(row, Normalised):
         return own
-    gain = np.abs(row.scale.probes[:, 1]).max()
+    gain = np.abs(row.scale.probes[:, GAIN]).max()
     return np.hypot(own, gain * inherited_error(row.source, weights, dtype))
 
 
@@ -76,9 +82,8 @@ def needs_last_resort(node: Linear, number_format: NumberFormat) -> bool:
     return not _is_tolerable(error * _LEAST_MARGIN, node, number_format)
 
 
-def is_long_product(node: Linear) -> bool:
-    is_dense = isinstance(node.matrix, Dense) and not node.elementwise
-    return is_dense and node.source.size >= _FEWEST_CHANNELS
+def is_long_product(node: Node) -> TypeGuard[Linear]:
+    return is_product(node) and node.source.size >= _FEWEST_CHANNELS
 
 
 def is_better(terms: list[Linear], node: Linear, dtype: np.dtype, inherited: Any = 0.0) -> bool:

@@ -5,14 +5,27 @@ and small, so with the weights summed to match, there is little left to cancel.
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.ir.matrices import Dense, Diagonal, times
-from mvgen.compiler.ir.operations import Constant, Elementwise, Gather, Linear, Normalised
-from mvgen.compiler.ir.program import Node, Program
+from mvgen.compiler.ir.linear import Dense, Diagonal, Linear, times, totals
+from mvgen.compiler.ir.node import Label, Node
+from mvgen.compiler.ir.pointwise import (
+    Add,
+    Constant,
+    Gather,
+    Log10,
+    LogRatio,
+    Multiply,
+    Subtract,
+)
+from mvgen.compiler.ir.program import Program
+from mvgen.compiler.ir.reductions import (
+    GAIN,
+    Normalised,
+)
 from mvgen.compiler.options import Options
 from mvgen.compiler.passes.accuracy import (
     Forms,
@@ -21,28 +34,24 @@ from mvgen.compiler.passes.accuracy import (
     is_better,
     is_long_product,
 )
-from mvgen.compiler.passes.fold import nonlinear_source, pulled_back
-
-_NEGLIGIBLE = 1e-14  # of the terms that a sum came from: only the rounding of that sum
+from mvgen.compiler.passes.fold import pulled_back, root_of
 
 
 def difference_smooth_rows(program: Program, options: Options, forms: Forms) -> Program:
-    def is_needed(node: Linear) -> bool:
-        if is_accurate(node, options.format):
-            return False
-        terms, inherited = _terms(node, options)
-        return is_better(terms, node, options.format.input, inherited)
-
     def rule(node: Node) -> Node:
-        if not (isinstance(node, Linear) and is_long_product(node)):
+        if not is_long_product(node):
             return node
-        if not forms.takes("steps", node, partial(is_needed, node)):
+        terms = cache(lambda: _terms(node, options))
+
+        def is_needed() -> bool:
+            if is_accurate(node, options.format):
+                return False
+            return is_better(terms()[0], node, options.format.input, terms()[1])
+
+        if not forms.takes("steps", node, is_needed):
             return node
-        terms, _ = _terms(node, options)
-        total: Node = terms[0]
-        for term in terms[1:]:
-            total = Elementwise((total, term), node.label, "add")
-        return replace(total, label=node.label)
+        parts: list[Node] = [*terms()[0]]
+        return replace(reduce(lambda a, b: Add((a, b), node.label), parts), label=node.label)
 
     with np.errstate(over="ignore", invalid="ignore"):
         return program.replacing({node: rule(node) for node in program.nodes})
@@ -50,67 +59,63 @@ def difference_smooth_rows(program: Program, options: Options, forms: Forms) -> 
 
 def _terms(node: Linear, options: Options) -> tuple[list[Linear], NDArray]:
     """Maps whose sum is the node; and the error that they inherit from the row they step along."""
-    assert isinstance(node.matrix, Dense)
-    row, weights, gain, constant = node.source, node.matrix.weights, None, np.zeros(node.size)
+    row, weights, gain, constant = node.source, node.weights, None, np.zeros(node.size)
     if isinstance(row, Normalised):
         # Its mean drops out, as the weights sum to zero. What came before it is folded in too.
-        gain, before = Gather((row.scale,), "gain", np.array([1])), row.source
-        row, folded = nonlinear_source(before), pulled_back(weights, before)
-        constant = _sum(np.hstack([weights * before.typical, -folded * row.typical]))
+        gain = Gather((row.scale,), Label("gain", "the row's gain"), np.array([GAIN]))
+        before = row.source
+        row, folded = root_of(before), pulled_back(weights, before)
+        constant = totals(np.hstack([weights * before.typical, -folded * row.typical]))
         weights = folded
 
-    def term(source: Node, table: NDArray, suffix: str) -> Linear:
+    def term(source: Node, table: NDArray) -> Linear:
+        label = node.label.part(f"from_{source.label.name}", "a part of {}")
         if gain is not None and source is not gain:
-            source = Elementwise((source, gain), f"scaled_{source.label}", "multiply")
-        label, centre = f"{node.label}_{suffix}", source.probes.mean(axis=0)
-        return Linear((source,), label, Dense(table), centre, steps=node.steps)
+            source = Multiply((source, gain), source.label.part("scaled", "{}, times the gain"))
+        return Linear((source,), label, Dense(table), source.probes.mean(axis=0))
 
     tails = np.cumsum(weights[:, :0:-1], axis=1)[:, ::-1]
     inherited = np.zeros(node.size)
-    if logarithms := _logarithms_of_ratios(row, options):
+    label = Label("steps", f"the steps between neighbouring channels of {row.label.noun}")
+    if logarithms := _logarithms_of_ratios(row, label, options):
         steps, lacking = logarithms
         constant = constant + times(tails, lacking)
     else:
-        steps = Elementwise(_neighbours(row), "steps", "subtract")
+        steps = Subtract(_neighbours(row), label)
         inherited = inherited_error(row, weights, options.format.input)
-    terms = [replace(term(steps, tails, "steps"), bias=node.probes.mean(axis=0))]
+    terms = [replace(term(steps, tails), bias=node.probes.mean(axis=0))]
     # A term that is zero here need not be in a refit.
-    if (level := _sum(weights)).any() or options.updatable:
-        terms.append(term(Gather((row,), "level", np.array([0])), level[:, None], "level"))
+    if (level := totals(weights)).any() or options.updatable:
+        label = Label("level", f"the first channel of {row.label.noun}")
+        terms.append(term(Gather((row,), label, np.array([0])), level[:, None]))
     if gain is not None and (constant.any() or options.updatable):
-        terms.append(term(gain, constant[:, None], "offset"))
+        terms.append(term(gain, constant[:, None]))
     return terms, inherited * (1 if gain is None else np.abs(gain.probes).max())
 
 
 def _neighbours(row: Node) -> tuple[Node, Node]:
     """Each element but the first, and the one before it."""
-    later, earlier = (Gather((row,), "shifted", np.arange(row.size - 1) + i) for i in (1, 0))
+    later, earlier = (Gather((row,), row.label, np.arange(row.size - 1) + i) for i in (1, 0))
     return later, earlier
 
 
-def _logarithms_of_ratios(row: Node, options: Options) -> tuple[Node, NDArray] | None:
+def _logarithms_of_ratios(row: Node, label: Label, options: Options) -> tuple[Node, NDArray] | None:
     """The steps of a row of logarithms, from those of the readings; and the constants they lack.
 
     Logarithms are rounded, so their differences are not exact. Those of the readings are.
     """
-    if not (isinstance(row, Elementwise) and row.function == "log10"):
-        return None
-    ratio = row.source
+    ratio = row.source if isinstance(row, Log10) else None
     if not (isinstance(ratio, Linear) and isinstance(ratio.matrix, Diagonal)):
         return None
     readings, gains = ratio.source, ratio.matrix.apply(np.ones(row.size))
     exact = -ratio.at(np.zeros(row.size)) / gains
     dark = exact.astype(options.format.input).astype(float)
-    rise: Node = Elementwise(_neighbours(readings), "rise", "subtract")
+    rise: Node = Subtract(_neighbours(readings), Label("rise", "the steps between readings"))
     light = readings
     if np.ptp(dark) or options.updatable:
-        rise = Elementwise((rise, Constant((), "dark_rise", np.diff(exact))), "rise", "subtract")
+        of_dark = Constant((), Label("dark_rise", "the steps of the dark spectrum"), np.diff(exact))
+        rise = Subtract((rise, of_dark), rise.label)
     if dark.any() or options.updatable:
-        light = Elementwise((readings, Constant((), "dark", dark)), "light", "subtract")
-    steps = Elementwise((*_neighbours(light), rise), "steps", "log_ratio")
-    return steps, np.diff(np.log10(gains))
-
-
-def _sum(terms: NDArray) -> NDArray:
-    total = terms.sum(axis=1)
-    return np.where(np.abs(total) > _NEGLIGIBLE * np.abs(terms).sum(axis=1), total, 0)
+        level = Constant((), Label("dark", "the dark spectrum"), dark)
+        light = Subtract((readings, level), Label("above_dark", "the readings less the dark"))
+    return LogRatio((*_neighbours(light), rise), label), np.diff(np.log10(gains))

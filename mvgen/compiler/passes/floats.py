@@ -5,20 +5,35 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.ir.matrices import Dense, Diagonal, Filter
-from mvgen.compiler.ir.operations import (
-    Constant,
-    Elementwise,
-    GapSolve,
-    Input,
+from mvgen.compiler.ir.decisions import Trees
+from mvgen.compiler.ir.linear import (
+    IDENTITY,
+    NEGATION,
+    Banded,
+    Dense,
+    Diagonal,
     Linear,
-    RowScale,
-    Trees,
+    totals,
 )
-from mvgen.compiler.ir.program import Node, Program, in_order
+from mvgen.compiler.ir.node import Label, Node, in_order
+from mvgen.compiler.ir.pointwise import (
+    Add,
+    Constant,
+    Input,
+    Log10,
+    Multiply,
+    Subtract,
+)
+from mvgen.compiler.ir.program import Program
+from mvgen.compiler.ir.reductions import (
+    GapSolve,
+    RowScale,
+)
 from mvgen.compiler.options import Options
 from mvgen.compiler.passes.accuracy import is_accurate
 from mvgen.errors import InputError
+
+_UNSEEN = 1 / 8  # of the rounding of a typical result: a bias below this changes nothing
 
 
 def to_floats(program: Program, options: Options) -> Program:
@@ -31,12 +46,12 @@ class _Rounding:
         self.dtype = options.format.input
         self.centred: dict[tuple[Node, int, str], tuple[Node, NDArray]] = {}
         # What feeds a decision or a residual gets every digit that can be had.
-        results = {o.node for f in program.functions.values() for o in f.outputs}
+        results = {result.node for result in program.results}
         feeding = {s for n in in_order(results) for s in n.sources}
         self.final = {n.matrix for n in results - feeding if isinstance(n, Linear)}
-        # The error in a row's gain reaches every output, magnified.
-        scaled = in_order(node for node in program.nodes if isinstance(node, RowScale))
-        self.normalised_later = {node.matrix for node in scaled if isinstance(node, Linear)}
+        # A row's gain, or a logarithm, magnifies the errors of all that comes before it.
+        before = in_order(node for node in program.nodes if isinstance(node, RowScale | Log10))
+        self.magnified = {node.matrix for node in before if isinstance(node, Linear)}
 
     def rounded(self, node: Node) -> Node:
         match node:
@@ -60,14 +75,14 @@ class _Rounding:
                 if forest.values is not None:
                     forest = replace(forest, values=self.cast(forest.values, node))
                 return replace(node, forest=forest)
-        return node
+        return node  # it has no table; if it had, its type would fail the validation
 
     def cast(self, values: NDArray, node: Node) -> NDArray:
         with np.errstate(over="ignore"):
             rounded = values.astype(self.dtype)
         if (np.isfinite(values) & ~np.isfinite(rounded)).any():
             raise InputError(
-                f"the numbers for {node.label!r} reach {np.abs(values).max():.3g}, beyond "
+                f"the numbers for {node.label.noun} reach {np.abs(values).max():.3g}, beyond "
                 f'{self.dtype}; use dtype "float64", or other units'
             )
         return np.clip(rounded, np.finfo(self.dtype).min, np.finfo(self.dtype).max)
@@ -81,37 +96,49 @@ class _Rounding:
             # What rounding took from the centre goes into the bias, which is small.
             bias = node.at(centre)
         if bias is not None:
-            bias = self.cast(bias, node) if bias.any() or self.options.updatable else None
+            share = np.finfo(self.dtype).eps ** (2 if node.matrix in self.magnified else 1)
+            unseen = _UNSEEN * share * node.probes.std(axis=0)
+            bias = self.cast(np.where(np.abs(bias) <= unseen, 0, bias), node)
+            bias = bias if bias.any() or self.options.updatable else None
+        if isinstance(node.matrix, Diagonal):
+            return self.pointwise(node, source, bias)
+        matrix = replace(node.matrix, weights=self.cast(node.weights, node))
+        cancels = node.matrix in self.magnified and node.weights.min() < 0
+        if isinstance(matrix, Banded) and cancels:
+            matrix = replace(matrix, sums=self.cast(totals(node.weights), node))
+        return replace(node, sources=(source,), matrix=matrix, centre=None, bias=bias)
 
-        if not isinstance(node.matrix, Diagonal):
-            matrix = replace(node.matrix, weights=self.cast(node.matrix.weights, node))
-            if isinstance(matrix, Filter) and node.matrix in self.normalised_later:
-                matrix = replace(matrix, sums=self.cast(node.matrix.weights.sum(axis=1), node))
-            return replace(node, sources=(source,), matrix=matrix, centre=None, bias=bias)
-        if node.matrix.weights is not None:
-            scale = Constant((), f"{node.label}_scale", self.cast(node.matrix.weights, node))
-            source = Elementwise((source, scale), node.label, "multiply")
-        if bias is not None:
-            offset = Constant((), f"{node.label}_bias", bias)
-            source = Elementwise((source, offset), node.label, "add")
-        return source
+    def pointwise(self, node: Linear, source: Node, bias: NDArray | None) -> Node:
+        """A diagonal map of `source`, which is the node's own, or that less its centre."""
+        label = node.label
+        if node.matrix is NEGATION and source is not node.source:
+            source = Subtract(source.sources[::-1], label)
+        elif node.matrix is NEGATION and bias is not None:
+            return Subtract((_bias(label, bias), source), label)
+        elif node.matrix is not IDENTITY and (self.options.updatable or (node.weights != 1).any()):
+            scale = label.part("scale", "the factors that give {}")
+            source = Multiply((source, Constant((), scale, self.cast(node.weights, node))), label)
+        return source if bias is None else Add((source, _bias(label, bias)), label)
 
     def centre(self, source: Node, centre: NDArray, reader: str) -> tuple[Node, NDArray]:
         """The centred source, which readers of one kind share, and the centre as rounded."""
         # By identity, since equal values must not shape updatable code.
         key = source, id(centre), reader
         if key not in self.centred:
-            table = Constant((), f"{source.label}_centre", self.cast(centre, source))
-            centred = Elementwise((source, table), f"{source.label}_centred", "subtract")
+            label = source.label.part("centre", "the typical value of {}")
+            table = Constant((), label, self.cast(centre, source))
+            centred = Subtract((source, table), source.label.part("centred", "{}, centred"))
             self.centred[key] = centred, table.values.astype(float)
         return self.centred[key]
 
     def is_accurate_uncentred(self, node: Linear) -> bool:
-        if (
-            node.centre is None
-            or (np.abs(node.centre) <= node.source.probes.std(axis=0) / 100).all()
-        ):
+        assert node.centre is not None
+        if (np.abs(node.centre) <= node.source.probes.std(axis=0) / 100).all():
             return True
         if node.matrix not in self.final or not isinstance(node.matrix, Dense):
             return False
         return is_accurate(node, self.options.format, centred=False)
+
+
+def _bias(label: Label, values: NDArray) -> Constant:
+    return Constant((), label.part("bias", "the constant term of {}"), values)

@@ -8,37 +8,38 @@ from dataclasses import replace
 
 import numpy as np
 
-from mvgen.compiler.ir.matrices import Dense
-from mvgen.compiler.ir.operations import Gather, Linear
-from mvgen.compiler.ir.program import Node, Program
-from mvgen.compiler.options import NumberFormat
+from mvgen.compiler.ir.linear import Dense, Linear
+from mvgen.compiler.ir.node import Node
+from mvgen.compiler.ir.pointwise import (
+    Gather,
+)
+from mvgen.compiler.ir.program import Program
+from mvgen.compiler.options import Options
 from mvgen.compiler.passes.accuracy import Forms, is_better, is_long_product, needs_last_resort
 
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def shuffle_long_sums(program: Program, number_format: NumberFormat, forms: Forms) -> Program:
+def shuffle_long_sums(program: Program, options: Options, forms: Forms) -> Program:
     def rule(node: Node) -> Node:
-        if not (isinstance(node, Linear) and is_long_product(node)):
+        if not is_long_product(node):
             return node
+        shuffled, limits = _shuffled(node), options.format
 
         def is_needed() -> bool:
-            dtype = number_format.input
-            return needs_last_resort(node, number_format) and is_better(
-                [_shuffled(node)], node, dtype
-            )
+            return needs_last_resort(node, limits) and is_better([shuffled], node, limits.input)
 
-        return _shuffled(node) if forms.takes("shuffle", node, is_needed) else node
+        return shuffled if forms.takes("shuffle", node, is_needed) else node
 
     return program.rewrite(rule)
 
 
 def _shuffled(node: Linear) -> Linear:
-    assert isinstance(node.matrix, Dense)
     order = np.argsort(np.arange(node.source.size) * _GOLDEN % 1)
+    label = node.source.label.part("shuffled", "{}, in an order that makes the terms cancel early")
     return replace(
         node,
-        sources=(Gather((node.source,), "shuffled", order),),
-        matrix=Dense(node.matrix.weights[:, order]),
+        sources=(Gather((node.source,), label, order),),
+        matrix=Dense(node.weights[:, order]),
         centre=None if node.centre is None else node.centre[order],
     )

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from mvgen.errors import MvgenError, ToolchainError
-from mvgen.targets.chips import Chip
+from mvgen.targets.records import Chip
 from mvgen.verification.emulators.calls import Calls, ChipFailure, Outcome
 from mvgen.verification.emulators.image import Image
 

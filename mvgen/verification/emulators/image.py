@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mvgen.targets.chips import Chip
+from mvgen.targets.records import Chip
 from mvgen.verification.emulators.calls import Calls, ChipFailure, Outcome
 
 CALLER_BYTES = 24  # the flash that it takes to call a function

@@ -4,17 +4,16 @@ import re
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+from mvgen.compiler.options import chosen
 from mvgen.errors import InputError, ToolchainError
-from mvgen.targets.chips import AVR, CHIPS, chip_named
-from mvgen.verification.emulators.calls import Calls, ChipFailure, ChipRun, Outcome
+from mvgen.targets.catalogue import CHIPS
+from mvgen.verification.emulators import avr_process
+from mvgen.verification.emulators.calls import Calls, ChipRun
 from mvgen.verification.emulators.image import Image, check_fit
 from mvgen.verification.emulators.toolchain import INSTALL_EXTRA, Toolchain, find_toolchain
-
-__all__ = ["CHIPS", "Calls", "ChipFailure", "ChipRun", "Outcome", "run_on_chip"]
 
 MAX_ARGUMENTS = 4  # as many as Arm passes in registers
 
@@ -34,9 +33,10 @@ def run_on_chip(
     instructions after which one call counts as endless. Raises `ChipFailure` when the code is at
     fault, and `ToolchainError` when a tool is missing.
     """
-    device = chip_named(chip)
+    device = chosen(CHIPS, chip, "the chip")
     _check(calls)
-    for package in ["elftools"] if device.family is AVR else ["elftools", "unicorn"]:
+    in_unicorn = device.family.emulator == "unicorn"
+    for package in ["elftools", *["unicorn"] * in_unicorn]:
         if find_spec(package) is None:
             raise ToolchainError(f"running on a chip needs {package}: {INSTALL_EXTRA}")
     tools = find_toolchain(device, toolchain)
@@ -44,10 +44,10 @@ def run_on_chip(
     jobs = [(images[each.symbol], each) for each in calls]
     for image, each in jobs:
         check_fit(device, image, each)
-    emulator = import_module(
-        ".avr_process" if device.family is AVR else ".unicorn_chip", __package__
-    )
-    outcomes = emulator.run(device, jobs, budget or device.family.budget)
+    run = avr_process.run
+    if in_unicorn:
+        from mvgen.verification.emulators.unicorn_chip import run
+    outcomes = run(device, jobs, budget or device.family.budget)
     return ChipRun(tools.description, outcomes, whole.flash_bytes)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 
 from mvgen.linalg.jit import cached
-from mvgen.targets.chips import Chip
+from mvgen.targets.records import Chip
 from mvgen.verification.emulators.calls import (
     BLOCK,
     INPUT,

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mvgen.errors import InputError, ToolchainError
 from mvgen.files import shipped_folder
-from mvgen.targets.chips import Chip
+from mvgen.targets.records import Chip
 from mvgen.verification.emulators.calls import ChipFailure
 from mvgen.verification.emulators.image import Image
 

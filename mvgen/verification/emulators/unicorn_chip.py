@@ -17,7 +17,7 @@ from unicorn import riscv_const as riscv
 from unicorn.unicorn_py3.unicorn import Uc, uclib
 
 from mvgen.linalg.jit import cached
-from mvgen.targets.chips import ARM, MIB, RISCV, Chip
+from mvgen.targets.records import ARM, MIB, RISCV, Chip
 from mvgen.verification.emulators.calls import (
     BLOCK,
     INPUT,

@@ -1,15 +1,15 @@
 """Rows on both sides of a model's limits: of T² and Q alone, of flatness, and between classes."""
 
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.ir.operations import INT32_LIMIT
+from mvgen.compiler.ir.node import INT32_LIMIT
+from mvgen.model.base import Model
 from mvgen.model.chain import Chain
-from mvgen.model.pipeline import Pipeline
+from mvgen.model.functions import DIAGNOSE
 from mvgen.steps.latent import Latent
 from mvgen.verification.reference import row_sizes
 
@@ -23,7 +23,7 @@ _NUDGE = _DAMPING = 1e-4
 _BISECTIONS = 12
 
 
-def astride_classes(model: Pipeline, count: int) -> Named:
+def astride_classes(model: Model, count: int) -> Named:
     """Close pairs of rows with different labels."""
     probes = model.profile_.probes
     labels = model.class_indices(probes)
@@ -39,10 +39,10 @@ def astride_classes(model: Pipeline, count: int) -> Named:
         )
 
 
-def astride_floors(model: Pipeline, floors: list[float], used: list[int] | slice) -> Named:
+def astride_floors(model: Model, floors: list[float], used: list[int] | slice) -> Named:
     """A probe, faded towards each row that some chain finds flat."""
     probe, mean = model.profile_.probes[0], model.profile_.mean
-    leading = list(takewhile(lambda step: step.channelwise, model.steps))
+    leading = next(iter(model.heads.chains.values())).leading
     blank = np.zeros((1, leading[-1].n_features_out_ if leading else len(mean)))
     for earlier in reversed(leading):  # such as the white reference, which absorbs nothing
         blank = earlier.invert(blank)
@@ -62,7 +62,7 @@ def astride_floors(model: Pipeline, floors: list[float], used: list[int] | slice
                 yield f"at {share:g} of the least size for {step.describe()}", row
 
 
-def astride_limits(model: Pipeline, interface: dict[str, Any]) -> Named:
+def astride_limits(model: Model, interface: dict[str, Any]) -> Named:
     """Rows on which one of T² and Q passes its limit, then overflows, while the other is small."""
     search = _LimitSearch(model)
     for place, (title, limit) in enumerate(zip(("T2", "Q"), model.limits_, strict=True)):
@@ -71,7 +71,7 @@ def astride_limits(model: Pipeline, interface: dict[str, Any]) -> Named:
         for share in _OF_LIMIT:
             name = f"with {title} alone at about {share:g} of its limit"
             yield name, search.scaled(row, place, share)
-        output = interface["functions"]["diagnose"]["outputs"][place]
+        output = interface["functions"][DIAGNOSE.name]["outputs"][place]
         top = INT32_LIMIT * output["scale"][0] if output["scale"] else np.finfo(output["type"]).max
         for share in _OF_TOP:
             factor = np.sqrt(share / limit) * np.sqrt(float(top))
@@ -82,10 +82,13 @@ def astride_limits(model: Pipeline, interface: dict[str, Any]) -> Named:
 class _LimitSearch:
     """Gauss-Newton steps within the span of the probes and a few jagged rows."""
 
-    def __init__(self, model: Pipeline) -> None:
-        assert isinstance(model.latent, Latent) and model.latent.score_variance_ is not None
-        self.model, self.latent, self.limits = model, model.latent, np.array(model.limits_)
-        self.score_unit = np.sqrt(model.latent.score_variance_ * self.limits[0])
+    def __init__(self, model: Model) -> None:
+        assert (
+            isinstance(model.chain.latent, Latent)
+            and model.chain.latent.score_variance_ is not None
+        )
+        self.model, self.latent, self.limits = model, model.chain.latent, np.array(model.limits_)
+        self.score_unit = np.sqrt(model.chain.latent.score_variance_ * self.limits[0])
         self.mean, probes = model.profile_.mean, model.profile_.probes
         jagged = np.random.default_rng(0).standard_normal((_JAGGED_ROWS, len(self.mean)))
         self.directions = np.vstack([probes - self.mean, jagged * probes.std(axis=0)])

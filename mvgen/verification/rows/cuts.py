@@ -6,16 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.codegen.wrapper import to_inputs
+from mvgen.compiler.ir.decisions import Trees
 from mvgen.compiler.ir.forest import ABOVE, BELOW, Forest
-from mvgen.compiler.ir.operations import Gather, Input, Trees
-from mvgen.model.pipeline import Pipeline
+from mvgen.compiler.ir.pointwise import (
+    Gather,
+    Input,
+)
+from mvgen.model.base import Model
 from mvgen.verification.rows.boundaries import Named
 
 _TRIES = 16  # for each row with a close vote
 _CLEARANCE = 0.02  # spreads from a computed value's cut, so that rounding leaves it on its side
 
 
-def astride_cuts(trees: Trees, model: Pipeline, interface: dict[str, Any], count: int) -> Named:
+def astride_cuts(trees: Trees, model: Model, interface: dict[str, Any], count: int) -> Named:
     """In the code's input type."""
     probes, source = model.profile_.probes, trees.source
     if len(trees.forest.roots) > 1 and trees.size > 1 and model.classes_ is not None:
@@ -35,7 +39,7 @@ def astride_cuts(trees: Trees, model: Pipeline, interface: dict[str, Any], count
         yield name, to_inputs(interface, reading[None])[0][0]
 
 
-def _near_ties(model: Pipeline, interface: dict[str, Any], count: int) -> Named:
+def _near_ties(model: Model, interface: dict[str, Any], count: int) -> Named:
     """Of many rows with each input from another probe, those where the vote is closest."""
     probes = model.profile_.probes
     mixed = np.resize(probes, (_TRIES * count, probes.shape[1]))

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.codegen.wrapper import to_inputs
-from mvgen.compiler.ir.operations import Trees
+from mvgen.compiler.inputs import has_alarm
+from mvgen.compiler.ir.decisions import Trees
 from mvgen.compiler.ir.program import Program
-from mvgen.model.pipeline import Pipeline
+from mvgen.model.base import Model
 from mvgen.verification.rows.boundaries import (
     Named,
     astride_classes,
@@ -22,7 +23,7 @@ _MOST_CELLS = 2**21
 
 
 def edge_rows(
-    model: Pipeline, program: Program, interface: dict[str, Any], count: int
+    model: Model, program: Program, interface: dict[str, Any], count: int
 ) -> tuple[list[str], NDArray]:
     """Names, and rows in the code's input type: up to about `count` of each kind."""
     count = max(2, min(count, _MOST_CELLS // model.n_features_in_))
@@ -34,7 +35,7 @@ def edge_rows(
         named += (_extreme_counts if typical.dtype.kind == "i" else _non_numbers)(
             typical, used, count
         )
-        if typical.dtype.kind == "i" and "diagnose" in model.functions:
+        if typical.dtype.kind == "i" and has_alarm(model):
             named += towards_saturation(model, interface, typical[0].clip(-32766, 32766))
         trees = [node for node in program.nodes if isinstance(node, Trees)]
         for node in trees:
@@ -42,7 +43,7 @@ def edge_rows(
     return [name for name, _ in named], np.array([row for _, row in named], typical.dtype)
 
 
-def _readings(model: Pipeline, interface: dict[str, Any], count: int) -> Named:
+def _readings(model: Model, interface: dict[str, Any], count: int) -> Named:
     profile = model.profile_
     yield "at the low end of every input's range", profile.low
     yield "at the high end of every input's range", profile.high
@@ -51,7 +52,7 @@ def _readings(model: Pipeline, interface: dict[str, Any], count: int) -> Named:
     yield from astride_floors(
         model, interface["flat_below"], interface["inputs_used"] or slice(None)
     )
-    if "diagnose" in model.functions:
+    if has_alarm(model):
         yield from astride_limits(model, interface)
     if model.classes_ is not None:
         yield from astride_classes(model, count)

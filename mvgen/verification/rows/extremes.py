@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.model.pipeline import Pipeline
+from mvgen.model.base import Model
 from mvgen.verification.reference import row_sizes
 from mvgen.verification.rows.boundaries import Named
 
@@ -15,7 +15,7 @@ _CLIMBS = 5
 _STRIDES = np.append(2.0 ** -np.arange(0, 8, 0.5), 1 - 2.0 ** -np.arange(2, 6))
 
 
-def towards_saturation(model: Pipeline, interface: dict[str, Any], start: NDArray) -> Named:
+def towards_saturation(model: Model, interface: dict[str, Any], start: NDArray) -> Named:
     """From these counts, each step is towards the corner to which the statistic rises."""
     scale, offset = np.array(interface["input_scale"]), np.array(interface["input_offset"])
 

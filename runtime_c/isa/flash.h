@@ -5,13 +5,34 @@
  * Anywhere else they are ordinary arrays. */
 #if defined(__AVR__)
 #include <avr/pgmspace.h>
-#else
+#endif
 #ifndef PROGMEM
 #define PROGMEM
 #endif
+
+#if !defined(__AVR__)
 #define pgm_read_byte(address) (*(address))
+#endif
+
+#if !defined(__AVR__)
 #define pgm_read_word(address) (*(address))
+#endif
+
+#if !defined(__AVR__)
 #define pgm_read_dword(address) (*(address))
+#endif
+
+#if !defined(__AVR__)
 #define pgm_read_float(address) (*(address))
+#endif
+
+#if !defined(__AVR__)
 #define memcpy_P memcpy
 #endif
+
+static int64_t read_int64(const int64_t *address)
+{
+    int64_t value;
+    (void)memcpy_P(&value, address, sizeof value);
+    return value;
+}

@@ -5,14 +5,17 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mvgen.compiler.ir.program import Scaling
+from mvgen.compiler.ir.linear import Banded, Linear
+from mvgen.compiler.ir.pointwise import Gather
+from mvgen.compiler.ir.program import Program, Scaling
+from mvgen.compiler.ir.reductions import Normalised, RowScale
 from mvgen.compiler.options import Options
 from mvgen.data.frames import match_columns
 from mvgen.errors import InputError
-from mvgen.model.pipeline import Pipeline
+from mvgen.model.base import Model
+from mvgen.model.functions import DIAGNOSE
 from mvgen.model.probes import deviations_of
 from mvgen.steps.channelwise import Select, Standardize
-from mvgen.steps.scatter import MSC, SNV
 from mvgen.steps.trees import NEAR_CUT, TreeModel
 
 # The range ends just short of the rails, which then mean that a reading was clipped.
@@ -25,22 +28,19 @@ _TREE_HEADROOM = 4
 _STEPS_IN_MARGIN = 8  # then under one row in a thousand is rounded across a column's cuts
 
 
-def float_offsets(model: Pipeline, options: Options) -> NDArray | None:
+def float_offsets(model: Model, options: Options, shared: NDArray) -> NDArray:
     """What the caller takes from each reading before it becomes a float."""
     offset, profile = options.input_offset, model.profile_
-    if offset is None or options.format.is_fixed:
-        return None
     if not (isinstance(offset, str) and offset == "mean"):
         return _per_input(offset, model, "input_offset")
-    mean, shared = profile.mean.copy(), _columns_scaled_together(model)
-    width = _widths(profile.low, profile.high)
+    mean, width = profile.mean.copy(), _widths(profile.low, profile.high)
     if len(shared):
         mean[shared], width[shared] = mean[shared].mean(), width[shared].max()
     decimals = -np.floor(np.log10(width)).astype(int)  # no more digits than the range calls for
     return np.array(list(map(round, mean.tolist(), decimals.tolist())))
 
 
-def choose_input_scaling(model: Pipeline, options: Options) -> Scaling:
+def choose_input_scaling(program: Program, model: Model, options: Options) -> Scaling:
     profile = model.profile_
     if options.input_scale is not None:
         return _given_scaling(options, model)
@@ -50,12 +50,12 @@ def choose_input_scaling(model: Pipeline, options: Options) -> Scaling:
         return _spanning(*_given_range(options.input_range, model), 1)
     if is_chosen_by_cuts(model, options):
         return _from_cuts(model)
-    if profile.invented and "diagnose" not in model.functions:
+    if profile.invented and not has_alarm(model):
         raise InputError(
             "integer code must know the range of the readings, and this model came without data: "
             "give input_range or input_scale, or typical rows as sample="
         )
-    loss, shared = _rounding_loss(model, options), _columns_scaled_together(model)
+    loss, shared = _rounding_loss(model, options), _summed_columns(program)
     for headroom, affordable in _HEADROOMS:
         if loss(scaling := _formats(profile.low, profile.high, headroom, shared)[0]) <= affordable:
             return scaling
@@ -68,7 +68,7 @@ def _formats(low: NDArray, high: NDArray, headroom: float, shared: NDArray) -> l
     own = _spanning(low, high, headroom)
     if not len(shared):
         return [own, own]
-    # One format lets SNV or MSC work on the counts as they are, at a fraction of the cost.
+    # One format lets SNV, MSC or a bin work on the counts as they are, at a fraction of the cost.
     low, high = low.copy(), high.copy()
     low[shared], high[shared] = low[shared].min(), high[shared].max()
     # Offsets that differ by whole counts give finer steps, and can still be undone exactly.
@@ -86,24 +86,37 @@ def _widths(low: NDArray, high: NDArray) -> NDArray:
     return np.where(high > low, high - low, np.maximum(np.abs(high), 1))
 
 
-def is_chosen_by_cuts(model: Pipeline, options: Options) -> bool:
-    """For trees on the readings. The range then holds every cut, so all beyond it go one way."""
-    *before, last = model.steps
-    is_free = (
-        options.format.is_fixed and options.input_scale is None and options.input_range is None
-    )
-    is_bare = all(isinstance(step, Select | Standardize) for step in before)
-    return is_free and is_bare and isinstance(last, TreeModel)
+def has_alarm(model: Model) -> bool:
+    return DIAGNOSE in model.heads.functions.values()
 
 
-def _from_cuts(model: Pipeline) -> Scaling:
+def trees_of(model: Model) -> TreeModel | None:
+    """Only a model with one head can end in trees."""
+    predictors = (chain.predictor for chain in model.heads.chains.values())
+    return next((step for step in predictors if isinstance(step, TreeModel)), None)
+
+
+def has_exact_cuts(model: Model) -> bool:
+    """Whether its trees compare the readings themselves, or as good as."""
+    if trees_of(model) is None:
+        return False
+    return all(isinstance(step, Select | Standardize) for step in model.chain.before_predictor)
+
+
+def is_chosen_by_cuts(model: Model, options: Options) -> bool:
+    """The range then holds every cut, so all readings beyond it go one way."""
+    is_free = options.input_scale is None and options.input_range is None
+    return options.format.is_fixed and is_free and has_exact_cuts(model)
+
+
+def _from_cuts(model: Model) -> Scaling:
     """The cuts get the steps that they need, and a long tail none."""
-    trees = model.steps[-1]
-    assert isinstance(trees, TreeModel)
+    trees = trees_of(model)
+    assert trees is not None
     scaling = _spanning(model.profile_.low, model.profile_.high, _TREE_HEADROOM)
     columns: NDArray = np.arange(model.n_features_in_)
     mean, unit = np.full((2, len(columns)), [[0.0], [1.0]])
-    for step in model.steps[:-1]:
+    for step in model.chain.before_predictor:
         if isinstance(step, Select):
             columns, mean, unit = (each[step.indices_] for each in (columns, mean, unit))
         elif isinstance(step, Standardize):
@@ -125,16 +138,16 @@ def _from_cuts(model: Pipeline) -> Scaling:
     return scaling
 
 
-def cut_margins(model: Pipeline) -> NDArray:
+def cut_margins(model: Model) -> NDArray:
     """Those of the training rows; if they are not known, of rows made up around the cuts."""
-    trees = model.steps[-1]
-    assert isinstance(trees, TreeModel)
+    trees = trees_of(model)
+    assert trees is not None
     if model.profile_.margins:
         return np.asarray(model.profile_.margins[-1])
     return trees.margins(trees.typical_rows(np.random.default_rng(0), 1024))
 
 
-def share_rounded_across_cuts(model: Pipeline, rounded_probes: NDArray) -> float:
+def share_rounded_across_cuts(model: Model, rounded_probes: NDArray) -> float:
     """Of rows like the training rows: about how many take another way through the trees."""
     exact, rounded = (
         list(model.chain.inputs_of_steps(rows))[-1][1]
@@ -145,39 +158,58 @@ def share_rounded_across_cuts(model: Pipeline, rounded_probes: NDArray) -> float
         return float(NEAR_CUT / 2 * np.fmin(moved / cut_margins(model), 1e3)[moved > 0].sum())
 
 
-def _rounding_loss(model: Pipeline, options: Options) -> Callable[[Scaling], float]:
+def _rounding_loss(model: Model, options: Options) -> Callable[[Scaling], float]:
     """What rounding the probes to counts does, as a share of what verification allows."""
-    chain, probes, limits = model.chain, model.profile_.probes, options.format
-    main = chain.values if chain.predictor else chain.transform
+    probes, limits = model.profile_.probes, options.format
+    has_values = any(chain.predictor for chain in model.heads.chains.values())
+
+    def main(rows: NDArray) -> NDArray:
+        chains = model.heads.chains.values()
+        return np.hstack(
+            [each.values(rows) if has_values else each.transform(rows) for each in chains]
+        )
+
     exact = main(probes)
     spread = deviations_of(exact)
     spread = np.where(spread > 1e-9 * np.abs(exact).max(axis=0), spread, np.inf)
-    statistics = chain.monitor(probes) if "diagnose" in model.functions else None
+    statistics = model.chain.monitor(probes) if has_alarm(model) else None
 
     def loss(scaling: Scaling) -> float:
         rounded = scaling.to_real(np.rint(scaling.to_counts(probes)))
-        if isinstance(chain.predictor, TreeModel):
+        if trees_of(model):
             losses = [share_rounded_across_cuts(model, rounded) / limits.changed_share]
         else:
             losses = [(np.abs(main(rounded) - exact) / spread).max() / limits.end_to_end_tolerance]
         if statistics is not None:  # a tenth of a limit moves about one alarm in a hundred
-            losses.append((np.abs(chain.monitor(rounded) - statistics) / model.limits_).max() / 0.1)
+            moved = np.abs(model.chain.monitor(rounded) - statistics) / model.limits_
+            losses.append(moved.max() / 0.1)
         return float(np.nan_to_num(np.max(losses), nan=np.inf))
 
     return loss
 
 
-def _columns_scaled_together(model: Pipeline) -> NDArray:
-    """The inputs that reach SNV or MSC as they are."""
-    columns = np.arange(model.n_features_in_)
-    for step in model.steps:
-        if not isinstance(step, Select):
-            return columns if isinstance(step, SNV | MSC) else columns[:0]
-        columns = columns[step.indices_]
-    return columns[:0]
+def levelled_columns(program: Program) -> NDArray:
+    """The inputs, if all that reads them first takes away their mean."""
+    readers = program.readers(program.selection)
+    scales = [node.scale if isinstance(node, Normalised) else node for node in readers]
+    is_levelled = all(isinstance(node, RowScale) and node.centres for node in scales)
+    return _selected_columns(program)[: None if readers and is_levelled else 0]
 
 
-def _given_scaling(options: Options, model: Pipeline) -> Scaling:
+def _summed_columns(program: Program) -> NDArray:
+    """The inputs, if they are added up as they are."""
+    for node in program.readers(program.selection):
+        if isinstance(node, Linear) and isinstance(node.matrix, Banded) and node.matrix.shortens:
+            return _selected_columns(program)
+    return levelled_columns(program)
+
+
+def _selected_columns(program: Program) -> NDArray:
+    selection = program.selection
+    return selection.columns if isinstance(selection, Gather) else np.arange(selection.size)
+
+
+def _given_scaling(options: Options, model: Model) -> Scaling:
     if options.input_range is not None:
         raise InputError("give input_range or input_scale, not both")
     scale = _per_input(options.input_scale, model, "input_scale")
@@ -187,7 +219,7 @@ def _given_scaling(options: Options, model: Pipeline) -> Scaling:
     return Scaling(scale, _per_input(offset, model, "input_offset"))
 
 
-def _given_range(ends: tuple[ArrayLike, ArrayLike], model: Pipeline) -> tuple[NDArray, NDArray]:
+def _given_range(ends: tuple[ArrayLike, ArrayLike], model: Model) -> tuple[NDArray, NDArray]:
     if np.iterable(ends) and len(ends) == 2:
         low, high = (_per_input(end, model, "input_range") for end in ends)
         if (low < high).all():
@@ -195,7 +227,7 @@ def _given_range(ends: tuple[ArrayLike, ArrayLike], model: Pipeline) -> tuple[ND
     raise InputError("input_range must be (low, high), with low below high")
 
 
-def _per_input(values: ArrayLike | None, model: Pipeline, option: str) -> NDArray:
+def _per_input(values: ArrayLike | None, model: Model, option: str) -> NDArray:
     size = model.n_features_in_
     if (names := model.feature_names_in_) and hasattr(values, "iloc"):
         values = match_columns(values, names, option)

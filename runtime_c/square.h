@@ -1,0 +1,7 @@
+#pragma once
+#include "types.h"
+
+static inline real_t square(real_t value)
+{
+    return value * value;
+}
