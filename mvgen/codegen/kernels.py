@@ -8,7 +8,7 @@ from functools import partial
 from mvgen.codegen.expressions import Expressions
 from mvgen.codegen.templating import render
 from mvgen.codegen.text import Index, c_type
-from mvgen.compiler.ir.decisions import Guard, Trees
+from mvgen.compiler.ir.decisions import Guard, Rails, Trees
 from mvgen.compiler.ir.linear import Banded, Linear, is_product
 from mvgen.compiler.ir.node import Node
 from mvgen.compiler.plan import Plan
@@ -17,6 +17,7 @@ from mvgen.compiler.schedule import loops
 # A kernel gives one "element", a whole "row", or a "block" of rows.
 _NAMES = {"element": "{}_at", "row": "compute_{}", "block": "compute_{}_block"}
 _GUARD_NAMES = {"row": "{}_is_finite", "block": "{}_block_is_finite", "gaps": "status_of_{}"}
+_ARRAY = "{type} {name}[]"
 _LOOPS = ("dense_loop", "dense_sweep", "pair_lanes", "starts_at_bias", "stretches", "sweep_over")
 
 
@@ -60,8 +61,8 @@ class Kernels(Expressions):
         """`place` says where the stored values are, if not under their own names."""
         kernel, place = self._kernel(node, form, rows), place or self.name
         arguments = [*["params"] * kernel.takes_params, *map(place, kernel.reads)]
-        if self._fills_array(node, form):
-            last = place(node)
+        if self._fills(node, form):
+            last = "&" * (self.is_scalar(node) and form != "block") + place(node)
         return f"{kernel.name}({', '.join([*arguments, last] if last else arguments)})"
 
     def take_params(self, nodes: list[Node]) -> bool:
@@ -103,7 +104,8 @@ class Kernels(Expressions):
         def put(index: Index, value: str) -> str:
             if not self.is_scalar(node):
                 return f"{self.name(node)}[{index}] = {value};"
-            return f"{into} = {value};" if into else f"return {value};"
+            place = into if self.is_returned(node) else f"*{self.name(node)}"
+            return f"{place} = {value};" if place else f"return {value};"
 
         index = Index() if self.is_scalar(node) else Index("index")
         context = {"node": node, "rows": rows, "put": put, "index": index, **self._context}
@@ -125,10 +127,14 @@ class Kernels(Expressions):
         slides = isinstance(band, Banded) and loops.stretches(band, self.options)
         return "banded_vector" if slides else "store"
 
-    def _fills_array(self, node: Node, form: str) -> bool:
+    def is_returned(self, node: Node) -> bool:
+        """A product writes even a single result itself, which then need not cross registers."""
+        return self.is_scalar(node) and not is_product(node)
+
+    def _fills(self, node: Node, form: str) -> bool:
         if isinstance(node, Guard) or form == "element":
             return False
-        return form == "block" or not self.is_scalar(node)
+        return form == "block" or not self.is_returned(node)
 
     def _kernel(self, node: Node, form: str, rows: int) -> Kernel:
         if (key := (node, form, rows)) not in self._kernels:
@@ -148,16 +154,17 @@ class Kernels(Expressions):
         parameters = [f"const {self.prefix}_params *params"] * kernel.takes_params
         for each in kernel.reads:
             by_value = self.is_scalar(each) and form != "block"
-            parameters.append(self.declaration(each, "{}" if by_value else "const {}[]"))
+            parameters.append(self.declaration(each, "{type} {name}" if by_value else f"const {_ARRAY}"))
         if isinstance(node, Guard):
             returns = "int" if form == "gaps" else "bool"
-        elif self._fills_array(node, form):
+        elif self._fills(node, form):
             returns = "int" if node.has_status else "void"
-            parameters.append(self.declaration(node, "{}[]"))
+            is_single = self.is_scalar(node) and form != "block"
+            parameters.append(self.declaration(node, "{type} *{name}" if is_single else _ARRAY))
         else:
-            returns = f"inline {c_type(node.dtype)}"
+            returns = "inline " * (node.elementwise or isinstance(node, Rails)) + c_type(node.dtype)
             parameters += ["size_t index"] * (form == "element")
         return f"static {returns} {kernel.name}({', '.join(parameters) or 'void'})"
 
-    def declaration(self, node: Node, shape: str = "{}") -> str:
-        return shape.format(f"{c_type(node.dtype)} {self.name(node)}")
+    def declaration(self, node: Node, shape: str = "{type} {name}") -> str:
+        return shape.format(type=c_type(node.dtype), name=self.name(node))

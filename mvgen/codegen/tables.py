@@ -60,6 +60,10 @@ class CTable:
         subscripts = (f"[{i}]" for i, counts in zip(indices, self.axes, strict=True) if counts)
         return "params->" * self.is_parameter + self.name + "".join(subscripts)
 
+    def row(self, *indices: object) -> str:
+        """All the last axis at these indices."""
+        return self.place(*indices).rpartition("[")[0]
+
     def at(self, *indices: object) -> str:
         """An element's value."""
         place, dtype = self.place(*indices), self.values.dtype

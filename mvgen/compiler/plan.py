@@ -34,9 +34,10 @@ class Plan:
     stored: set[Node]
 
     def schedule(self, procedure: Procedure) -> list[Node]:
-        """The stored nodes in the order of computing, each guard as early as it can come."""
-        nodes = [node for node in procedure.nodes if node not in procedure.guards]
-        for guard in procedure.guards:
+        """The stored nodes in the order of computing. A guard that can refuse comes at once."""
+        early = [guard for guard in procedure.guards if guard.can_refuse]
+        nodes = [node for node in procedure.nodes if node not in early]
+        for guard in early:
             nodes.insert(nodes.index(guard.source) + 1, guard)
         return [node for node in nodes if node in self.stored and node is not self.program.input]
 

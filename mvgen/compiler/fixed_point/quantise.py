@@ -99,7 +99,7 @@ class _Quantiser:
     @cached_property
     def clipped(self) -> Node:
         """A clipped reading gives a plausible answer, so no function may pass over it."""
-        label = Label("clipped", "whether a reading was clipped")
+        label = Label("input_status", "the status of the inputs")
         return Rails((self.counts(self.program.selection, True).node,), label)
 
     def quantised(self) -> Program:

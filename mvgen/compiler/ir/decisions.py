@@ -9,6 +9,8 @@ from mvgen.compiler.ir.forest import Forest
 from mvgen.compiler.ir.node import Carried, magnitude
 from mvgen.compiler.ir.reductions import Reduction
 
+_SATURATED = 2
+
 
 class Decision(Reduction):
     """A comparison with NaN is merely false, so nothing after it can tell that there was one."""
@@ -35,20 +37,21 @@ class Guard(Decision):
 
 
 class Rails(Decision):
-    """Integers: 1, and a status, if any element is at an end of the 16-bit range."""
+    """Integers: the status SATURATED if any element is at an end of the 16-bit range."""
 
-    op, saturates_at = "rails", 1
+    op, saturates_at = "rails", _SATURATED
 
     def evaluate(self, *rows: NDArray) -> NDArray:
-        return np.array(np.isin(rows[0], (-32768, 32767)).any(axis=1, keepdims=True), np.int32)
+        is_clipped = np.isin(rows[0], (-32768, 32767)).any(axis=1, keepdims=True)
+        return np.array(_SATURATED * is_clipped, np.int32)
 
     def largest(self, *bounds: NDArray) -> ArrayLike:
-        return 1
+        return _SATURATED
 
 
 @dataclass(frozen=True, eq=False)
 class Alarm(Decision):
-    """1 if either of the first two sources exceeds its limit in the third, or a fourth is 1."""
+    """1 if either of the first two sources exceeds its limit in the third, or a fourth is not 0."""
 
     watches: tuple[bool, bool]  # whether each of the two can exceed its limit at all
 
