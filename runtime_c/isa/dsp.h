@@ -4,10 +4,7 @@
 /* An exact sum of 16-bit products. */
 typedef int64_t sum_t;
 
-static inline sum_t sum_from(int64_t start)
-{
-    return start;
-}
+#define SUM_ZERO 0
 
 static inline void sum_add(sum_t *sum, int32_t term)
 {

@@ -6,14 +6,9 @@
 typedef struct {
     uint32_t wrapped; /* the sum of the terms, modulo 2^32 */
     int32_t coarse; /* the sum of the terms over 2^16, each rounded down */
-    int64_t start;
 } sum_t;
 
-static inline sum_t sum_from(int64_t start)
-{
-    const sum_t sum = {0u, 0, start};
-    return sum;
-}
+#define SUM_ZERO {0u, 0}
 
 static inline void sum_add(sum_t *sum, int32_t term)
 {
@@ -30,5 +25,5 @@ static inline void sum_add_pair(sum_t *sum, const int16_t a[], const int16_t b[]
 static inline int64_t sum_total(const sum_t *sum)
 {
     const uint32_t fine = sum->wrapped - ((uint32_t)sum->coarse << 16);
-    return ((int64_t)sum->coarse * 65536) + (int64_t)fine + sum->start;
+    return ((int64_t)sum->coarse * 65536) + (int64_t)fine;
 }

@@ -160,8 +160,8 @@ def reads_plain_table(node: Linear, options: Options) -> bool:
 
 def starts_at_bias(node: Linear, outputs: int, options: Options) -> bool:
     """A float's running sum may only if the bias is small, or every addition would lose digits."""
-    if node.is_integer:
-        return True
+    if node.is_integer:  # only a sum that is a plain 64-bit number can
+        return sum_kind(node) == "wide" or options.target.isa.multiplies_pairs
     is_small = node.bias is not None and (abs(node.bias) <= node.probes.std(axis=0)).all()
     is_scalar = outputs > 1 and dense_loop(node, options).lanes == 1
     return bool(is_small) and is_scalar and not options.updatable
