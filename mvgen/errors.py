@@ -16,6 +16,17 @@ class InputError(MvgenError, ValueError):
     """Data, an option or a file that mvgen cannot use."""
 
 
+class LocatedError(InputError):
+    """One that names a row or a step. A caller that knows more raises it again with new fields."""
+
+    def __init__(
+        self, before: str, row: int | None = None, after: str = "", step: str | None = None
+    ) -> None:
+        self.before, self.row, self.after, self.step = before, row, after, step
+        message = before + ("" if row is None else f"row {row}") + after
+        super().__init__(message if step is None else f"{step}: {message}")
+
+
 class NotFittedError(InputError, AttributeError):
     """A model was used before `fit`."""
 

@@ -3,9 +3,34 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 
 import mvgen
+from mvgen.cli.steps import parse_steps
+from mvgen.errors import held_warnings
+from mvgen.steps.registry import public_steps
 from tests.support import spectra
+
+VARIED = {"Select", "Absorbance", "Standardize", "SNV", "MSC", "Normalize", "Detrend", "SavGol"}
+VARIED |= {"PCA", "PPCA", "PLS", "PLSDA", "Linear", "LDA", "Tree"}
+"""These are drawn with random options. Any other step is drawn as its example."""
+
+
+def example(name):
+    """A new step, as its class gives it for `--steps`."""
+    (step,) = parse_steps(public_steps()[name].example)
+    return step
+
+
+def example_case(name, n_rows=300):
+    """A pipeline that starts with a step's example and predicts; a table for it; and y."""
+    random, step = np.random.default_rng(0), example(name)
+    factors = random.standard_normal((n_rows, 5)) * np.geomspace(2, 0.5, 5)
+    X = 0.2 * factors @ random.standard_normal((5, 24)) + random.normal(10, 0.05, (n_rows, 24))
+    table = pd.DataFrame(X + np.sin(np.arange(24)), columns=[f"ch{i}" for i in range(1, 25)])
+    y = np.digitize(factors[:, 0], [-1, 1]) if step.classifies else factors[:, :2].sum(axis=1)
+    after = [] if step.predicts else [mvgen.Linear()] if step.projects else [mvgen.PLS(2)]
+    return mvgen.Pipeline(step, *after), table, y
 
 
 def random_case(seed, integers=False):
@@ -28,7 +53,7 @@ def random_case(seed, integers=False):
     responses += 0.1 * random.standard_normal(responses.shape) + 10
     bands = np.digitize(scores[:, 0], [-1, -0.3, 0.2, 0.9])
     labels = np.array(list("abcde"))[bands % random.integers(2, 6)]
-    ending, y = [
+    endings = [
         ([mvgen.PCA(k)], None),
         ([mvgen.PCA(k, variable_weights="variance")], None),
         ([mvgen.PPCA(min(k, left - 1)) if left > 1 else mvgen.PCA(1)], None),
@@ -40,7 +65,12 @@ def random_case(seed, integers=False):
         ([mvgen.PLS(min(k, 3)), mvgen.LDA()], labels),
         ([mvgen.Tree()], labels),
         ([] if steps else [mvgen.Standardize()], None),
-    ][random.integers(11)]
+    ]
+    for step in _other_steps(ending=True):
+        y = labels if step.classifies else responses if step.supervised else None
+        if not integers and _fitted([*steps, step], X, y):
+            endings.append(([step], y))
+    ending, y = endings[random.integers(len(endings))]
 
     can_project = any(step.projects for step in ending) and all(s.channelwise for s in steps)
     projects = can_project and not integers and random.random() < 0.5
@@ -89,8 +119,35 @@ def _preprocessing(random, width, X, earlier, integers):
             choices.append(mvgen.MSC())  # it needs a mean spectrum that is not zero
         if not integers:
             choices.append(mvgen.Normalize(str(random.choice(["l1", "l2", "max"]))))
+    widths = {}
+    for step in _other_steps(ending=False):
+        alone = _fitted([step], X[:, :width], None)
+        if alone and (not integers or _is_affine(alone, X[:2, :width])):
+            choices.append(step)
+            widths[step] = alone[0].n_features_out_
     if width >= 3 and random.random() < 0.25:
         kept = random.permutation(width)[: width * 2 // 3]
         kept = kept if random.random() < 0.5 else np.arange(len(kept)) + 1
         return mvgen.Select(kept), len(kept)
-    return choices[random.integers(len(choices))], width
+    step = choices[random.integers(len(choices))]
+    return step, widths.get(step, width)
+
+
+def _other_steps(ending):
+    steps = (example(name) for name in public_steps() if name not in VARIED)
+    return [step for step in steps if (step.projects or step.predicts) == ending]
+
+
+def _fitted(steps, X, y):
+    """None if the steps do not suit rows of this width."""
+    try:
+        with held_warnings():
+            return mvgen.Pipeline(*steps).fit(X, y)
+    except mvgen.InputError:
+        return None
+
+
+def _is_affine(model, two_rows):
+    """Such a step has an integer form."""
+    ends, middle = model.transform(two_rows), model.transform(two_rows.mean(0, keepdims=True))
+    return np.allclose(ends.mean(axis=0), middle, rtol=0, atol=1e-9 * np.abs(ends).max())

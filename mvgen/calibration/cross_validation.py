@@ -5,21 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.data.blocks import NEEDS_ALL_ROWS, as_blocks
-from mvgen.data.folds import group_numbers
+from mvgen.data.blocks import NEEDS_ALL_ROWS
+from mvgen.data.folds import Fold, group_numbers, partitions, require_apart
 from mvgen.data.inputs import Labels, as_labels, as_responses, training_rows
-from mvgen.data.partitions import Fold, partitions, require_apart
+from mvgen.data.sources import as_blocks
 from mvgen.errors import InputError, distinct_warnings
 from mvgen.linalg.floats import Array
-from mvgen.model.alignment import aligned
-from mvgen.model.base import Model
-from mvgen.model.metrics import CROSS_VALIDATION, Metrics, classification_scores, regression_scores
+from mvgen.model.base import BaseModel, Model
+from mvgen.model.fit import aligned
+from mvgen.model.functions import REGRESS
+from mvgen.model.metrics import (
+    CROSS_VALIDATION,
+    Metrics,
+    classification_metrics,
+    regression_metrics,
+)
 from mvgen.model.pipeline import Pipeline
 
 
 @distinct_warnings()
 def cross_validate(
-    model: Model,
+    model: BaseModel,
     X: Any,
     y: Any,
     cv: Any = 10,
@@ -40,9 +46,9 @@ def cross_validate(
     if (blocks := as_blocks(X)) is not None and blocks.whole is None:
         raise InputError(f"cross-validation {NEEDS_ALL_ROWS}")
     rows, names = training_rows(X)
-    read = as_labels if template.steps[-1].classifies else as_responses
+    read = as_labels if template.heads.classifies else as_responses
     target: Any = read(y, len(rows))
-    truth = target.codes if isinstance(target, Labels) else target.Y
+    truth = target.truth
     groups = group_numbers(groups, len(rows))
     if not (repeats := partitions(cv, rows, truth, 1, seed, groups)):
         raise InputError(f"cv={cv!r} holds no rows out: give a number of folds")
@@ -63,27 +69,30 @@ def cross_validate(
     order = np.argsort(tested, kind="stable")
     predicted, truth = np.concatenate(answers)[order], truth[tested[order]]
     if isinstance(target, Labels):
-        return classification_scores(CROSS_VALIDATION, predicted, truth, target.classes)
-    return regression_scores(CROSS_VALIDATION, predicted, truth, target.names, target.is_vector)
+        return classification_metrics(CROSS_VALIDATION, predicted, truth, target.classes)
+    return regression_metrics(CROSS_VALIDATION, predicted, truth, target.names, target.is_vector)
 
 
-def _template(model: Model) -> Pipeline:
-    if not isinstance(model, Model):
+def _template(model: BaseModel) -> Model:
+    if not isinstance(model, BaseModel):
         raise InputError(f"cross_validate takes an mvgen model, not {type(model).__name__}")
-    predictor = model.chain.predictor
-    if predictor is None:
-        raise InputError(f"{model.describe()} predicts nothing, so it cannot be cross-validated")
-    if predictor.frozen:
-        raise InputError(
-            f"{predictor.describe()} was fitted elsewhere, so it cannot be refitted in each fold: "
-            "use evaluate on a test set"
-        )
+    for chain in model.heads.chains.values():
+        if chain.predictor is None:
+            raise InputError(
+                f"{model.describe()} predicts nothing, so it cannot be cross-validated"
+            )
+        if chain.predictor.frozen:
+            raise InputError(
+                f"{chain.predictor.describe()} was fitted elsewhere, so it cannot be refitted in "
+                "each fold: use evaluate on a test set"
+            )
+    whole = model.unfitted() if isinstance(model, Model) else Pipeline(*model.chain.steps)
     # No fold is asked for an alarm, so none keeps rows for its limits.
-    return Pipeline(*model.chain.steps, missing=model.missing, limits="classical")
+    return whole.set_params(missing=model.missing, limits="classical")
 
 
-def _answers(fitted: Pipeline, rows: Array) -> Array:
+def _answers(fitted: Model, rows: Array) -> Array:
     """Values; or class numbers, of which this fold's model may have seen only some."""
     if fitted.classes_ is None:
-        return fitted.chain.values(rows)
+        return fitted.heads.run(REGRESS.formula, rows)
     return np.append(fitted.classes_, -1)[fitted.chain.class_indices(rows)]

@@ -17,9 +17,8 @@ from mvgen.data.blocks import is_mapped
 from mvgen.data.frames import are_numbered
 from mvgen.data.names import resolve_columns
 from mvgen.errors import InputError
-from mvgen.model.chain import in_step
 from mvgen.model.pipeline import Pipeline
-from mvgen.steps.base import Step
+from mvgen.steps.base import Step, in_step
 from mvgen.steps.channelwise import Select
 from mvgen.tables import cells, kinds
 from mvgen.tables.columns import Names, abridged

@@ -13,7 +13,7 @@ from mvgen.cli.options import Columns, Fitting, Measured, Reading
 from mvgen.cli.steps import parse_steps
 from mvgen.errors import InputError, distinct_warnings
 from mvgen.model.display import limits_text
-from mvgen.model.file import require_replaceable
+from mvgen.model.file.write import require_replaceable
 from mvgen.model.pipeline import Pipeline
 from mvgen.tables.columns import abridged
 from mvgen.tables.mapped import take_rows

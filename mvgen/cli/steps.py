@@ -5,21 +5,15 @@ import inspect
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-import mvgen
 from mvgen.errors import InputError
+from mvgen.model.alone import STEPS
+from mvgen.steps.base import Step
+from mvgen.steps.registry import public_steps
 
-if TYPE_CHECKING:
-    from mvgen.steps.base import Step
-
-STEP_NAMES = (
-    *("Select", "Absorbance", "Standardize", "SNV", "MSC", "Normalize", "Detrend", "SavGol"),
-    *("PCA", "PPCA", "PLS", "Linear", "Tree", "LDA", "PLSDA"),
-)
 MAX_LENGTH = 1_000_000
 
-_SPECTRUM_OPTIONS = ("reference", "dark")
 _CONSTANTS = {"true": True, "false": False, "none": None}
 _TOKEN = re.compile(r"""[()\[\],=]|"[^"]*"|'[^']*'|[^\s()\[\],="']+|["']""")
 _WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
@@ -55,7 +49,7 @@ class _Call:
 
 def parse_steps(
     text: str, columns: Collection[str] = (), read_spectrum: Callable[[str], Any] | None = None
-) -> list["Step"]:
+) -> list[Step]:
     """Unfitted steps. In `select`, a number that is one of `columns` is a name, not a position.
 
     `read_spectrum` loads a file that is given as a reference or dark spectrum.
@@ -138,30 +132,29 @@ class _Parser:
 
 def _step(
     call: _Call, columns: Collection[str], read_spectrum: Callable[[str], Any] | None
-) -> "Step":
-    kind = getattr(mvgen, _step_name(call.name))
-    if kind is mvgen.Select:
-        return kind(_selection(call, columns))
+) -> Step:
+    kind = STEPS[_step_name(call.name)]
+    if kind.columns_option:
+        return kind(**{kind.columns_option: _selection(kind, call, columns)})
     options = {}
     for name, given in _bound(kind, call).items():
         value = [word.value() for word in given] if isinstance(given, list) else given.value()
         if isinstance(value, str):
-            is_file = name in _SPECTRUM_OPTIONS
+            is_file = name in kind.spectrum_options
             value = read_spectrum(value) if is_file and read_spectrum else value.lower()
         options[name] = value
     return kind(**options)
 
 
 def _step_name(typed: str) -> str:
-    known = {name.lower(): name for name in STEP_NAMES}
+    known = {name.lower(): name for name in public_steps()}
     plain = re.sub("[-_]", "", typed.lower()[:100]).replace("ise", "ize")
     if plain in known:
         return known[plain]
     close = difflib.get_close_matches(plain, known, n=1)
     hint = f"Did you mean {close[0]!r}? " if close else ""
-    raise InputError(
-        f"--steps: there is no step {typed[:60]!r}. {hint}The steps are: {', '.join(known)}"
-    )
+    examples = ", ".join(kind.example for kind in public_steps().values())
+    raise InputError(f"--steps: there is no step {typed[:60]!r}. {hint}The steps are: {examples}")
 
 
 def _bound(kind: type, call: _Call) -> dict[str, _Value]:
@@ -174,10 +167,10 @@ def _bound(kind: type, call: _Call) -> dict[str, _Value]:
         ) from None
 
 
-def _selection(call: _Call, columns: Collection[str]) -> list[object]:
+def _selection(kind: type[Step], call: _Call, columns: Collection[str]) -> list[object]:
     """`select(a, b..c)` needs no brackets."""
-    if set(call.keywords) - {"columns"} or not (call.arguments or call.keywords):
-        raise InputError("--steps: Select takes names and ranges, as in select(temp, ch1..ch50)")
+    if set(call.keywords) - {kind.columns_option} or not (call.arguments or call.keywords):
+        raise InputError(f"--steps: {kind.__name__} takes names and ranges, as in {kind.example}")
     given = [*call.arguments, *call.keywords.values()]
     words = [word for value in given for word in (value if isinstance(value, list) else [value])]
     names = set(columns)

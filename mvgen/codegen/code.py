@@ -22,7 +22,7 @@ from mvgen.data.checks import require_choice
 from mvgen.errors import InputError, ToolchainError
 from mvgen.files import StrPath, write_atomically
 from mvgen.importers.convert import convert
-from mvgen.model.file import load
+from mvgen.model.file.read import load
 from mvgen.model.pipeline import Pipeline, as_pipeline
 from mvgen.version import __version__
 

@@ -22,22 +22,24 @@ from mvgen.data.blocks import (
     rows_counted_from,
     visit,
 )
+from mvgen.data.checks import as_numbers, require_table
 from mvgen.data.frames import Names, column_names, in_row_order, match_columns
-from mvgen.data.inputs import as_numbers, query_rows, require_table, response_names
+from mvgen.data.inputs import query_rows, require_channels, response_names
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 
 FAN_IN = 4  # summaries merged by one task
 
 
-class Lazy(Blocks):
+class DaskBlocks(Blocks):
     def __init__(self, X: Any) -> None:
         self.source = X
 
     def open(self, y: Any, with_y: bool) -> None:
         self.names = column_names(self.source)
         self.X = X = _in_whole_rows(_sized(_as_array(self.source)))
-        require_table(X.shape, self.names, "X")
+        require_table(X.shape, "X")
+        require_channels(X.shape[1], self.names, "X")
         self.width, self.y = X.shape[1], None
         if with_y and y is not None:
             self.response_names = response_names(y)
@@ -72,7 +74,7 @@ class Lazy(Blocks):
     def answer(self, formula: Callable[[Array], Array], width: int, names: Names | None) -> Any:
         X = _as_array(match_columns(self.source, names, "X") if names else self.source)
         if X.ndim == 1 and width > 1:
-            return Lazy(_sized(X)[None, :]).answer(formula, width, None)[0]
+            return DaskBlocks(_sized(X)[None, :]).answer(formula, width, None)[0]
         X = _in_whole_rows(X)
         empty = formula(query_rows(np.empty((0, X.shape[1])), width, None)[0])
         return X.map_blocks(

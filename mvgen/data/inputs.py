@@ -1,14 +1,14 @@
 """Users' tables and responses as plain arrays, or an error that says what is wrong with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from mvgen.data.checks import column_label, require_finite, require_room
+from mvgen.data.checks import as_matrix, as_numbers, require_finite, require_room
 from mvgen.data.frames import Names, as_frame, column_names, match_columns, refuse_repeats
-from mvgen.errors import InputError
+from mvgen.errors import InputError, LocatedError
 from mvgen.limits import MAX_CHANNELS, MAX_CLASSES
 from mvgen.linalg.floats import Array
 
@@ -23,57 +23,16 @@ def row_blocks(n_rows: int, width: int, *, cells: int = BLOCK_CELLS) -> list[sli
     return [slice(start, start + rows) for start in range(0, max(n_rows, 1), rows)]
 
 
-def as_numbers(table: Any, what: str = "X") -> Array:
-    """A float32 or float64 array, which is the caller's own memory wherever that is possible."""
-    if type(table) is np.ndarray and table.dtype in (np.float64, np.float32):
-        return table
-    table = as_frame(table, what)
-    if hasattr(table, "toarray"):
-        raise InputError(f"{what} is a sparse matrix: pass {what}.toarray()")
-    if isinstance(table, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(table), np.nan, as_numbers(table.data, what))
-    try:
-        array = np.asarray(table)
-    except ValueError:
-        raise InputError(f"the rows of {what} differ in length") from None
-    if array.dtype in (np.float64, np.float32):
-        return array
-    if array.dtype.kind not in "biufOUST":
-        raise InputError(f"{what} must hold real numbers, not {array.dtype}")
-    if array.dtype == object and hasattr(table, "isna"):
-        array = np.where(table.isna(), np.nan, array)
-    try:
-        return array.astype(np.float64)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(_first_non_number(array, column_names(table), what)) from None
-
-
-def _first_non_number(array: Array, names: Names | None, what: str) -> str:
-    if array.ndim:
-        for (row, column), cell in np.ndenumerate(array.reshape(len(array), -1).astype(object)):
-            try:
-                np.array([cell], dtype=object).astype(np.float64)
-            except (TypeError, ValueError, OverflowError):
-                place = f"row {row}, {column_label(column, names)}"
-                return f"{what} must hold numbers, but {place} is {cell!r:.60}"
-    return f"{what} must be a table of numbers, not {type(array.item()).__name__}"
-
-
 def training_rows(table: Any, what: str = "X") -> tuple[Array, Names | None]:
-    """The matrix to fit to and its column names. A vector is one column."""
-    table = as_frame(table, what)
-    X, names = as_numbers(table, what), column_names(table)
-    if X.ndim == 1:
-        X = X[:, None]
-    require_table(X.shape, names, what)
+    """The matrix to fit to, and its column names."""
+    X, names = as_matrix(table, what)
+    require_channels(X.shape[1], names, what)
     return X, names
 
 
-def require_table(shape: tuple[int, ...], names: Names | None, what: str) -> None:
-    if len(shape) != 2 or 0 in shape:
-        raise InputError(f"{what} must be a table with rows and columns, but has shape {shape}")
-    if shape[1] > MAX_CHANNELS:
-        raise InputError(f"{what} has {shape[1]:,} columns; the limit is {MAX_CHANNELS:,}")
+def require_channels(width: int, names: Names | None, what: str) -> None:
+    if width > MAX_CHANNELS:
+        raise InputError(f"{what} has {width:,} columns; the limit is {MAX_CHANNELS:,}")
     if names:
         refuse_repeats(names, names, what)
 
@@ -111,6 +70,13 @@ class Responses:
     names: Names | None
     is_vector: bool
 
+    @property
+    def truth(self) -> Array:
+        return self.Y
+
+    def pick(self, rows: Array) -> Self:
+        return replace(self, Y=self.Y[rows])
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -119,6 +85,13 @@ class Labels:
     classes: Array
     codes: Array
     names: Names | None
+
+    @property
+    def truth(self) -> Array:
+        return self.codes
+
+    def pick(self, rows: Array) -> Self:
+        return replace(self, codes=self.codes[rows])
 
     @cached_property
     def Y(self) -> Array:
@@ -162,7 +135,7 @@ def as_labels(y: Any, n_rows: int) -> Labels:
         raise InputError(f"y must hold a label for each of {n_rows} rows, not shape {labels.shape}")
     classes, codes = factorize(labels.ravel(), "y")
     if len(classes) and classes[0] == "":
-        raise InputError(f"y has no label in row {codes.argmin()}")
+        raise LocatedError("y has no label in ", int(codes.argmin()))
     require_classes(classes, n_rows)
     return Labels(classes, codes, response_names(y))
 
@@ -181,7 +154,7 @@ def factorize(labels: Array, what: str) -> tuple[Array, Array]:
         raise InputError(f"{what} must hold text, numbers or booleans, not {labels.dtype}")
     if labels.dtype.kind in "biufU":
         if labels.dtype.kind == "f" and not np.isfinite(labels).all():
-            raise InputError(f"{what} has no label in row {np.argmin(np.isfinite(labels))}")
+            raise LocatedError(f"{what} has no label in ", int(np.isfinite(labels).argmin()))
         return np.unique(labels, return_inverse=True)
     items = labels.tolist()
     try:
@@ -189,7 +162,7 @@ def factorize(labels: Array, what: str) -> tuple[Array, Array]:
         for label in distinct:
             if not isinstance(label, str | int | float | np.number | np.bool_) or label != label:
                 row = next(row for row, item in enumerate(items) if item is label)
-                raise InputError(f"{what} has no usable label in row {row}: {label!r:.60}")
+                raise LocatedError(f"{what} has no usable label in ", row, f": {label!r:.60}")
         code_of = {label: code for code, label in enumerate(sorted(distinct))}
     except TypeError:
         raise InputError(f"{what} must hold labels of one kind, all text or all numbers") from None

@@ -2,38 +2,38 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
 from typing import Any, cast
 
 import numpy as np
 
+from mvgen.data.blocks import map_blocks
 from mvgen.data.inputs import query_rows
-from mvgen.data.subsample import Subsample
+from mvgen.data.subsample import Subsample, for_limits
 from mvgen.data.training import Training
 from mvgen.errors import InputError, NotFittedError
+from mvgen.importers import from_chemotools, from_sklearn
+from mvgen.importers.agreement import require_same_answers
 from mvgen.linalg.floats import Array
 from mvgen.linalg.moments import moments_of
-from mvgen.model.base import Model
-from mvgen.model.chain import map_blocks
-from mvgen.model.consistency import check_step
-from mvgen.model.file import step_class
-from mvgen.model.foreign import identity, require_same_answers, stages
-from mvgen.model.pipeline import Pipeline, as_pipeline
+from mvgen.model.alone import STEPS
+from mvgen.model.base import BaseModel, Model
+from mvgen.model.chain import Chain
+from mvgen.model.file.consistency import check_step
+from mvgen.model.fitting.memory import InMemory
+from mvgen.model.foreign import identity, stages
+from mvgen.model.limits.stand_in import validate_on_sample
+from mvgen.model.pipeline import as_pipeline, assemble
 from mvgen.model.profile import Record
-from mvgen.model.stand_in import validate_on_sample
 from mvgen.steps.alarms import q_shape_from_rows, q_shape_from_total
 from mvgen.steps.base import Step
 from mvgen.steps.latent import Latent
 from mvgen.steps.scatter import RowScaler
 
 FEWEST_ROWS_FOR_Q = 30
-_CONVERTER_HOMES = {
-    "sklearn": "mvgen.importers.from_sklearn",
-    "chemotools": "mvgen.importers.from_chemotools",
-}
+_CONVERTER_HOMES = {"sklearn": from_sklearn, "chemotools": from_chemotools}
 
 
-def convert(obj: Any, sample: Any = None) -> Pipeline:
+def convert(obj: Any, sample: Any = None) -> Model:
     """A fitted Pipeline from an mvgen model, from a result of `pca`, `ppca` or `plsregress`, or
     from a fitted scikit-learn or chemotools object.
 
@@ -41,40 +41,40 @@ def convert(obj: Any, sample: Any = None) -> Pipeline:
     planned and checked with; without them, rows are made up from the model's own arrays. They also
     give validated alarm limits to a model that has none yet.
     """
-    model = obj if isinstance(obj, Model) else _imported(obj, sample)
+    model = obj if isinstance(obj, BaseModel) else _imported(obj, sample)
     pipeline = as_pipeline(model, sample)
-    latent, wanted = pipeline.latent, sample is not None and pipeline.limits == "validated"
-    if wanted and latent is not None and latent.limit_table_ is None:
-        subsample = Subsample.of(_sample_rows(model, sample), None, latent.n_features_out_)
-        validate_on_sample(pipeline.chain, Training(subsample.rows().X))
+    latent = None if sample is None or pipeline.heads.are_several else pipeline.latent
+    if latent is not None and pipeline.limits == "validated" and latent.limit_table_ is None:
+        size = for_limits(latent.n_components_)
+        _, rows, _ = Subsample.of(_sample_rows(model, sample), None, size).rows()
+        validate_on_sample(pipeline.chain, InMemory(rows))
     return pipeline
 
 
-def _imported(obj: Any, sample: Any) -> Model:
+def _imported(obj: Any, sample: Any) -> BaseModel:
     if identity(obj)[0] == "mvgen":
         return _from_result(obj)
     model, rows = _from_foreign(obj), None
     if sample is not None:
-        _learn_from_sample(model.steps, rows := _sample_rows(model, sample))
+        _learn_from_sample(model.chain, rows := _sample_rows(model, sample))
     require_same_answers(model, rows)
-    if isinstance(model.latent, Latent) and _lacks_q_limit(model.latent):
+    if model.latent is not None and _lacks_q_limit(model.latent):
         _bound_q(model.latent)
     return model
 
 
-def _sample_rows(model: Model, sample: Any) -> Array:
+def _sample_rows(model: BaseModel, sample: Any) -> Array:
     return query_rows(sample, model.n_features_in_, model.feature_names_in_, "sample")[0]
 
 
-def _from_result(result: Any) -> Step:
+def _from_result(result: Any) -> BaseModel:
     name = type(result).__name__
     if name not in ("PCAResult", "PPCAResult", "PLSResult"):
         raise _unsupported(result)
-    kind: Any = step_class(name.removesuffix("Result"))
-    return kind.from_result(result)
+    return STEPS[name.removesuffix("Result")].from_result(result)
 
 
-def _from_foreign(obj: Any) -> Pipeline:
+def _from_foreign(obj: Any) -> Model:
     parts = stages(obj)
     if not parts:
         raise InputError("the pipeline has no steps to convert")
@@ -82,7 +82,7 @@ def _from_foreign(obj: Any) -> Pipeline:
     options: dict[str, Any] = {}
     record = Record(original=obj)
     for position, stage in enumerate(parts, start=1):
-        if isinstance(stage, Model):
+        if isinstance(stage, BaseModel):
             own = as_pipeline(stage)
             if own.latent is not None and not any(step.projects for step in steps):
                 missing = own.missing if all(step.channelwise for step in steps) else "reject"
@@ -92,10 +92,10 @@ def _from_foreign(obj: Any) -> Pipeline:
             record = replace(record, y_is_vector=own.record.y_is_vector)
         else:
             steps.append(_convert_stage(stage, is_last=position == len(parts)))
-            record = replace(record, y_is_vector=steps[-1].record.y_is_vector)
+            record = replace(record, y_is_vector=None)
     names = getattr(parts[0], "feature_names_in_", None)
     record = replace(record, feature_names=None if names is None else tuple(map(str, names)))
-    return Pipeline.of_fitted(tuple(steps), record, **options)
+    return assemble(tuple(steps), {}, record, **options)
 
 
 def _convert_stage(stage: Any, is_last: bool) -> Step:
@@ -112,8 +112,7 @@ def _convert_stage(stage: Any, is_last: bool) -> Step:
 
 def _converter(stage: Any, is_last: bool) -> Callable[[Any], Step]:
     package, name = identity(stage)
-    if package in _CONVERTER_HOMES:
-        home = import_module(_CONVERTER_HOMES[package])
+    if home := _CONVERTER_HOMES.get(package):
         tables = (home.PREDICTORS, home.TRANSFORMERS) if is_last else (home.TRANSFORMERS,)
         for table in tables:
             if name in table:
@@ -128,16 +127,15 @@ def _unsupported(obj: Any) -> InputError:
     )
 
 
-def _learn_from_sample(steps: tuple[Step, ...], rows: Array) -> None:
+def _learn_from_sample(chain: Chain, X: Array) -> None:
     """What other libraries keep no record of: how large a real row is, and how large its Q."""
     raw = True
-    for step in steps:
+    for step, rows in chain.inputs_of_steps(X):
         if step.frozen and isinstance(step, RowScaler):
             step.learn_floor(Training(rows, raw=raw))
         if step.frozen and isinstance(step, Latent) and _lacks_q_limit(step):
             _learn_q_limit(step, rows)
-        if step is not steps[-1]:
-            rows, raw = map_blocks(step.apply, rows), raw and not step.computes
+        raw = raw and not step.computes
 
 
 def _lacks_q_limit(step: Latent) -> bool:

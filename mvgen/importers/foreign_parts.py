@@ -6,10 +6,9 @@ import numpy as np
 
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
-from mvgen.model.profile import Record
 from mvgen.steps.base import Step
 from mvgen.steps.channelwise import Select, Standardize
-from mvgen.steps.imported import LatentRegression
+from mvgen.steps.latent import LatentRegression
 
 
 def floats(values: Any) -> Array:
@@ -57,5 +56,5 @@ def pls_regression(pls: Any, mean: Any, scale: Any, y_is_vector: bool) -> Step:
         n_samples_=len(scores),
         weights_=floats(pls.coef_.T),
         bias_=floats(pls.intercept_),
-        record=Record(y_is_vector=bool(y_is_vector)),
+        y_is_vector=bool(y_is_vector),
     )

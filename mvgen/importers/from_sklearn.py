@@ -15,12 +15,13 @@ from mvgen.importers.foreign_parts import (
     standardize,
 )
 from mvgen.linalg.floats import Array
-from mvgen.model.profile import Record
+from mvgen.solvers.nodes import LEAF, NAN_LEFT, NAN_RIGHT, NAN_STOPS, Nodes
 from mvgen.steps.base import Step
-from mvgen.steps.imported import Projection
+from mvgen.steps.latent import Projection
 from mvgen.steps.linear import Linear, LinearClassifier
 from mvgen.steps.pca import PCA
 from mvgen.steps.scatter import Normalize
+from mvgen.steps.trees import ClassificationTrees, RegressionTrees, require_node_count
 
 
 def _standard_scaler(scaler: Any) -> Step:
@@ -147,9 +148,6 @@ def _gives_softmax(model: Any) -> bool:
 
 
 def _trees(model: Any) -> Step:
-    from mvgen.solvers.nodes import Nodes
-    from mvgen.steps.trees import ClassificationTrees, RegressionTrees, require_node_count
-
     classifies = hasattr(model, "classes_")
     if classifies and model.n_outputs_ > 1:
         raise InputError("several labels for a row are not supported")
@@ -162,13 +160,10 @@ def _trees(model: Any) -> Step:
     if classifies:
         classes = np.array(model.classes_)
         return ClassificationTrees(name).with_arrays(p, nodes_=nodes, classes_=classes)
-    record = Record(y_is_vector=model.n_outputs_ == 1)
-    return RegressionTrees(name).with_arrays(p, nodes_=nodes, record=record)
+    return RegressionTrees(name).with_arrays(p, nodes_=nodes, y_is_vector=model.n_outputs_ == 1)
 
 
 def _flat_nodes(trees: list[Any], root_of: Array) -> dict[str, Array]:
-    from mvgen.solvers.nodes import LEAF, NAN_LEFT, NAN_RIGHT, NAN_STOPS
-
     def joined(name: str) -> Array:
         return np.concatenate([getattr(tree, name) for tree in trees])
 

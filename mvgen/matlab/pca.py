@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.data.checks import Names, as_matrix, require_choice, require_room, require_whole
-from mvgen.data.frames import in_row_order, row_labels
-from mvgen.data.subsample import Subsample
+from mvgen.data.checks import as_matrix, require_choice, require_room, require_whole
+from mvgen.data.frames import Names, in_row_order, row_labels
+from mvgen.data.subsample import Subsample, for_limits
 from mvgen.errors import warn
 from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import Keep, signs_of
@@ -37,7 +37,7 @@ class PCAResult(Result):
     residual_variance: Array
     """What the kept components leave of each column's variance."""
     method: Method
-    names: Names
+    names: Names | None
     subsample: Subsample
     """Rows and their weights, from which the step gets its limits."""
 
@@ -116,7 +116,7 @@ def pca(
             method, weights=None, coeff0=None, score0=None, variable_weights=_given(method, fit)
         ),
         names,
-        Subsample.of(X, method.rows_of(X).weights, k),
+        Subsample.of(X, method.rows_of(X).weights, for_limits(k)),
     )
 
 

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.data.checks import Names, as_matrix, require_choice, require_finite, require_whole
-from mvgen.data.frames import in_row_order, row_labels
-from mvgen.data.partitions import partitions
+from mvgen.data.checks import as_matrix, require_choice, require_finite, require_whole
+from mvgen.data.folds import partitions
+from mvgen.data.frames import Names, in_row_order, row_labels
 from mvgen.errors import InputError
 from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array
 from mvgen.linalg.passes import Rows
 from mvgen.linalg.threads import split_evenly
-from mvgen.matlab.results import Record, Result
+from mvgen.matlab.results import Result, Struct
 from mvgen.solvers.crossval import fit_and_validate, warn_if_unsupported
 from mvgen.solvers.pls import Regression, most_components
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PLSStats(Record):
+class PLSStats(Struct):
     w: Array
     t2: Array
     xresiduals: Array
@@ -45,8 +45,8 @@ class PLSResult(Result):
     intercept: bool
     cross_validated: bool
     y_is_vector: bool
-    names: Names
-    response_names: Names
+    names: Names | None
+    response_names: Names | None
 
 
 def plsregress(

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 
-class Record:
+class Struct:
     """A dataclass that prints the shapes of its arrays, and not their contents."""
 
     def _shown(self) -> list[str]:
@@ -18,7 +18,7 @@ class Record:
         return f"{type(self).__name__}({', '.join(parts)})"
 
 
-class Result(Record):
+class Result(Struct):
     outputs: ClassVar[tuple[str, ...]]
 
     def _shown(self) -> list[str]:
@@ -37,6 +37,6 @@ class Result(Record):
 def _outline(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"<{' x '.join(map(str, value.shape))}>"
-    if isinstance(value, Record):
+    if isinstance(value, Struct):
         return f"<{', '.join(value._shown())}>"
     return f"{value:.6g}" if isinstance(value, float | np.floating) else repr(value)

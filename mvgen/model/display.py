@@ -1,15 +1,11 @@
 """Small tables for a terminal and a notebook. Every cell is users' text, and stays text."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from mvgen.model.base import Model
-    from mvgen.steps.base import Step
+from mvgen.model.heads import Heads
 
 
 @dataclass(frozen=True)
@@ -44,22 +40,17 @@ def _html_row(tag: str, cells: list[str]) -> str:
     return f'<tr><{tag} style="text-align:left">{name}</{tag}>{aligned}</tr>'
 
 
-def model_html(model: Model) -> str:
-    """The steps with their widths, the alarm limits, and any validation that the model keeps."""
-    steps = model.chain.steps
-    if not model.__sklearn_is_fitted__():
-        return TextTable("Not fitted", ["step"], [[step.describe()] for step in steps]).html()
-    rows = [[step.describe(), str(step.n_features_in_), _outputs(step, model)] for step in steps]
-    tables = [TextTable(", ".join(model.functions), ["step", "inputs", "outputs"], rows)]
-    if "diagnose" in model.functions:
-        limits = [f"{limit:.6g}" for limit in model.limits_]
-        rows = [["limit", *limits], ["kind", *limit_sources(model)]]
-        tables.append(TextTable("Alarm limits", ["", "T²", "Q"], rows))
-    tables += [scores.table() for scores in model.validation_.values()]
-    return "".join(table.html() for table in tables)
+def steps_table(heads: Heads) -> TextTable:
+    """Of fitted steps, with their widths."""
+    outputs = {step: str(step.n_features_out_) for step in heads.steps}
+    for chain in heads.chains.values():
+        if last := chain.predictor:
+            outputs[last] = f"{last.n_values_}{' classes' * last.classifies}"
+    rows = [[step.describe(), str(step.n_features_in_), n] for step, n in outputs.items()]
+    return TextTable(", ".join(heads.functions), ["step", "inputs", "outputs"], rows)
 
 
-def limit_sources(model: Model) -> list[str]:
+def limit_sources(model: Any) -> list[str]:
     """In words, where the limits of T² and of Q come from."""
     confidence = f"{100 * model.confidence:g}% confidence"
     words = {"own": "set by the user", "none": "unknown without a sample of rows"}
@@ -69,15 +60,8 @@ def limit_sources(model: Model) -> list[str]:
     return sources
 
 
-def limits_text(model: Model, names: tuple[str, str] = ("T²", "Q")) -> str:
+def limits_text(model: Any, names: tuple[str, str] = ("T²", "Q")) -> str:
     figures = (f"{limit:.6g}" if limit < math.inf else "none" for limit in model.limits_)
     t2, q = limit_sources(model)
     source = t2 if t2 == q else f"{names[0]}: {t2}; {names[1]}: {q}"
     return f"{', '.join(map('{} {}'.format, names, figures))} ({source})"
-
-
-def _outputs(step: Step, model: Model) -> str:
-    predictor = model.chain.predictor
-    if predictor is None or step is not predictor:
-        return str(step.n_features_out_)
-    return f"{predictor.n_values_} classes" if step.classifies else str(predictor.n_values_)

@@ -46,6 +46,8 @@ class Function:
     """What to tell a user whose model it does not suit."""
     struct: str | None = None
     """In C, the type that holds all its outputs, if they are not parameters of their own."""
+    profiled: Callable[[Chain, Array], Array] | None = None
+    """The numbers behind its outputs, if the profile keeps their spread."""
 
 
 def _regresses(chain: Chain) -> bool:
@@ -72,10 +74,20 @@ _A_PREDICTOR = "it must end in PLS, PLSDA, Linear, LDA or Tree"
 _A_MONITOR = "it needs a PCA, PPCA or PLS step whose score variances are known"
 
 REGRESS = Function(
-    "predict", (Output("y", Kind.VALUE, "outputs"),), Chain.values, _regresses, _A_PREDICTOR
+    "predict",
+    (Output("y", Kind.VALUE, "outputs"),),
+    Chain.values,
+    _regresses,
+    _A_PREDICTOR,
+    profiled=Chain.values,
 )
 CLASSIFY = Function(
-    "predict", (Output("class_index", Kind.LABEL),), Chain.class_indices, _classifies, _A_PREDICTOR
+    "predict",
+    (Output("class_index", Kind.LABEL),),
+    Chain.class_indices,
+    _classifies,
+    _A_PREDICTOR,
+    profiled=Chain.values,
 )
 PROBABILITIES = Function(
     "predict_proba",
@@ -90,6 +102,7 @@ TRANSFORM = Function(
     Chain.transform,
     _transforms,
     "it has no PCA, PPCA or PLS step",
+    profiled=Chain.transform,
 )
 DIAGNOSE = Function(
     "diagnose",

@@ -1,23 +1,17 @@
 """How well a model predicts."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from mvgen.data.blocks import Block, Blocks, as_blocks, stack_y
-from mvgen.data.frames import Names, as_frame, column_order, in_row_order, match_columns, row_labels
-from mvgen.data.inputs import MANY_CLASSES, as_labels, as_responses, query_rows
+from mvgen.data.frames import Names
+from mvgen.data.inputs import MANY_CLASSES
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 from mvgen.model.display import TextTable
-
-if TYPE_CHECKING:
-    from mvgen.model.base import Model
+from mvgen.model.heads import Heads
 
 CROSS_VALIDATION = "cross-validation"
 _MOST_SHOWN = 100  # classes, of a whole confusion table
@@ -47,13 +41,13 @@ class Metrics:
     def table(self) -> TextTable:
         raise NotImplementedError
 
-    def suits(self, model: Model) -> bool:
+    def suits(self, heads: Heads) -> bool:
         raise NotImplementedError
 
-    def require_match(self, model: Model) -> None:
+    def require_match(self, heads: Heads) -> None:
         counts = isinstance(self.n_rows, int) and 0 <= self.n_unanswered <= self.n_rows
-        if not (self.kind in tuple(_KINDS) and counts and self.suits(model)):
-            raise InputError(f"these scores are not those of a model like {model.describe()}")
+        if not (self.kind in tuple(_KINDS) and counts and self.suits(heads)):
+            raise InputError(f"these metrics are not those of a model like {heads.describe()}")
 
     def without_rows(self) -> Self:
         return replace(self, predictions=None, measured=None)
@@ -96,14 +90,11 @@ class RegressionMetrics(Metrics):
         ]
         return TextTable(self._title(), ["response", self.error_name, "bias", "R²"], rows)
 
-    def suits(self, model: Model) -> bool:
-        predictor = model.chain.predictor
-        if predictor is None or model.classes_ is not None:
-            return False
+    def suits(self, heads: Heads) -> bool:
+        n = 0 if heads.classifies else heads.n_values_
         figures = [np.atleast_1d(figure) for figure in (self.rmse, self.bias, self.r2)]
-        return len(self.names or figures[0]) == predictor.n_values_ and all(
-            figure.shape == (predictor.n_values_,) and figure.dtype == float for figure in figures
-        )
+        sized = all(figure.shape == (n,) and figure.dtype == float for figure in figures)
+        return sized and 0 < n == len(self.names or figures[0])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -133,17 +124,17 @@ class ClassificationMetrics(Metrics):
         rows = [[label, *map(str, row)] for label, row in zip(labels, self.confusion, strict=True)]
         return TextTable(title, ["true \\ predicted", *labels], rows)
 
-    def suits(self, model: Model) -> bool:
+    def suits(self, heads: Heads) -> bool:
         return (
-            model.classes_ is not None
-            and set(model.classes_.tolist()) <= set(self.classes.tolist())
+            heads.classes_ is not None
+            and set(heads.classes_.tolist()) <= set(self.classes.tolist())
             and self.confusion.shape == 2 * self.classes.shape
             and self.confusion.dtype.kind == "i"
             and self.n_rows > 0
         )
 
 
-def regression_scores(
+def regression_metrics(
     kind: str, predicted: Array, measured: Array, names: Names | None, is_vector: bool
 ) -> RegressionMetrics:
     """From two matrices with a column for each response."""
@@ -162,7 +153,7 @@ def regression_scores(
     return RegressionMetrics(kind, *counts, predicted, measured.copy(), names, *figures)
 
 
-def classification_scores(
+def classification_metrics(
     kind: str, predicted: Array, true: Array, classes: Array
 ) -> ClassificationMetrics:
     """From indices into `classes`, with -1 for an unanswered row."""
@@ -184,63 +175,3 @@ def labels_at(classes: Array, indices: Any) -> Any:
 
 def _labels_or_none(classes: Array, indices: Array) -> Array:
     return np.array([*classes.tolist(), None], dtype=object)[indices]
-
-
-def score_rows(model: Model, X: Any, y: Any, kind: str) -> Metrics:
-    chain, names = model.chain, model.response_names_
-    formula = chain.values if model.classes_ is None else chain.class_indices
-    y = in_row_order(y, row_labels(X), "y")
-    blocks = as_blocks(X)
-    if blocks is None:
-        y = as_frame(y, "y", names if model.classes_ is None else None)
-    if model.classes_ is None and names and hasattr(y, "columns"):
-        y = match_columns(y, names, "y")
-    if blocks is None:
-        predicted = formula(query_rows(X, model.n_features_in_, model.feature_names_in_)[0])
-    else:
-        predicted, y = _answers_and_y(model, formula, blocks, y)
-    if y is None:
-        raise InputError("scoring needs y")
-    if model.classes_ is not None:
-        return _score_labels(kind, model.classes_, predicted, y)
-    measured = as_responses(y, len(predicted))
-    if measured.Y.shape != predicted.shape:
-        raise InputError(
-            f"y has {measured.Y.shape[1]} columns, but the model predicts {predicted.shape[1]}"
-        )
-    return regression_scores(
-        kind, predicted, measured.Y, names or measured.names, model.y_is_vector_
-    )
-
-
-def _answers_and_y(
-    model: Model, formula: Callable[[Array], Array], blocks: Blocks, y: Any
-) -> tuple[Array, Array | None]:
-    """Both in one pass, with the columns of each in the model's order."""
-    blocks.open(y, with_y=True)
-    if blocks.y_ndim is None:
-        return np.empty(0), None
-    columns = column_order(blocks.names, model.feature_names_in_, "X")
-    by_name = blocks.y_ndim == 2 and model.classes_ is None
-    responses = column_order(blocks.response_names, model.response_names_ if by_name else None, "y")
-    width = model.n_features_in_
-
-    def answer(block: Block) -> tuple[list[Array], list[Array]]:
-        rows, _ = query_rows(block.X[:, columns], width, None)
-        return [formula(rows)], [np.array(block.y)[..., responses]]
-
-    answers, measured = blocks.total(answer)
-    return np.concatenate(answers), stack_y(measured)
-
-
-def _score_labels(kind: str, classes: Array, predicted: Array, y: Any) -> ClassificationMetrics:
-    """A class that the model never saw gets a row of its own in the confusion table."""
-    labels = as_labels(y, len(predicted))
-    known, given = classes.tolist(), labels.classes.tolist()
-    if not given or isinstance(known[0], str) != isinstance(given[0], str):
-        raise InputError(f"the model's labels are like {known[0]!r}, but y holds {given[:1]}")
-    place = {label: index for index, label in enumerate(dict.fromkeys(known + given))}
-    if len(place) > len(known):
-        classes = np.array(list(place), dtype=object)
-    true = np.array([place[label] for label in given])[labels.codes]
-    return classification_scores(kind, predicted, true, classes)

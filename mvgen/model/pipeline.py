@@ -1,26 +1,26 @@
 """Steps in a row, fitted and used as one model."""
 
 from collections import Counter
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from itertools import pairwise
+from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
 
-from mvgen.data.checks import require_choice
 from mvgen.data.frames import listing
 from mvgen.data.inputs import query_rows, training_rows
 from mvgen.data.training import Training
-from mvgen.errors import InputError, NotFittedError
-from mvgen.limits import MAX_STEPS
-from mvgen.linalg.floats import Array
-from mvgen.model.base import Model
-from mvgen.model.chain import Chain, in_step, require_width
-from mvgen.model.foreign import original_answers
+from mvgen.errors import InputError
+from mvgen.model.alone import fitted_copy
+from mvgen.model.base import BaseModel, Model
+from mvgen.model.branched import Branched, split
+from mvgen.model.fitting.driver import fit_heads
+from mvgen.model.fitting.memory import InMemory
+from mvgen.model.heads import Heads
 from mvgen.model.profile import Record, Sample
-from mvgen.steps.base import Projector, Step
-from mvgen.steps.estimator import require_between
+from mvgen.steps.base import Step
 
 
 class Pipeline(Model):
@@ -40,83 +40,23 @@ class Pipeline(Model):
         limits: str = "validated",
     ) -> None:
         self.steps = steps
-        self.confidence = confidence
-        self.missing = missing
-        self.limits = limits
-        self._check()
+        self.confidence, self.missing, self.limits = confidence, missing, limits
+        self._checked_heads()
         if any(step.frozen for step in steps):
-            self._complete_given_steps()
-
-    @classmethod
-    def of_fitted(cls, steps: tuple[Step, ...], record: Record, **options: Any) -> Self:
-        """A fitted pipeline from steps that are fitted already."""
-        model = cls(*steps, **options)
-        model._adopt(steps)
-        model.record = record
-        return model
+            self._complete_frozen_steps()
 
     @property
-    def chain(self) -> Chain:
-        return Chain(self.steps, self.missing)
+    def heads(self) -> Heads:
+        return Heads((), {"": self.steps}, self.missing)
 
-    @property
-    def transformers(self) -> tuple[Step, ...]:
-        """The steps that `transform` runs."""
-        return self.chain.transformers
-
-    @property
-    def latent(self) -> Projector | None:
-        """The step that `diagnose`, `contributions` and `missing="project"` are about."""
-        return self.chain.latent
-
-    @property
-    def original(self) -> Any:
-        """The object that this pipeline was converted from, or None."""
-        return self.record.original
-
-    def original_answers(self, function: str, X: Any) -> Array | None:
-        """What `original` itself gives, shaped as this pipeline's answer, with class indices for
-        labels; None if it has no such function. It is asked only about finite rows that this
-        pipeline answers: the others get NaN or -1."""
-        return original_answers(self, function, X)
-
-    def _check(self) -> None:
-        if not 1 <= len(self.steps) <= MAX_STEPS:
-            raise InputError(f"a Pipeline takes 1 to {MAX_STEPS} steps, not {len(self.steps)}")
-        for position, step in enumerate(self.steps, start=1):
-            if not isinstance(step, Step):
-                raise InputError(
-                    f"step {position} is {step!r:.80}, not an mvgen step: write "
-                    "Pipeline(SNV(), PLS(6)), or use mvgen.convert for another library's model"
-                )
-        require_between("confidence", self.confidence, 0, 1)
-        require_choice("missing", self.missing, ("reject", "project"))
-        require_choice("limits", self.limits, ("validated", "classical"))
-        self.chain.check()
-
-    def _chain_to_fit(self) -> Chain:
-        self._check()
-        self.steps = tuple(copy(step) if step.frozen else step.unfitted() for step in self.steps)
-        return self.chain
-
-    def _complete_given_steps(self) -> None:
+    def _complete_frozen_steps(self) -> None:
         """`Pipeline(SNV(), Linear.from_arrays(beta))` has nothing to learn, so it needs no fit."""
-        if any(step.learns_from_rows and not step.frozen for step in self.steps):
-            return
-        width = next(step.n_features_in_ for step in self.steps if step.frozen)
-        steps = tuple(copy(step) if step.frozen else step.unfitted() for step in self.steps)
-        for step in steps:
-            if not step.frozen:
-                step.n_features_in_ = width
-                in_step(step, step.learn, Training(np.empty((0, width))))
-            width = step.n_features_out_
-        self._adopt(steps)
-
-    def _adopt(self, steps: tuple[Step, ...]) -> None:
-        for before, step in pairwise(steps):
-            require_width(step, before.n_features_out_)
-        self.steps = steps
-        self.n_features_in_, self.classes_ = steps[0].n_features_in_, steps[-1].classes_
+        before = tuple(takewhile(lambda step: not step.frozen, self.steps))
+        width_is_known = all(step.keeps_channels for step in before)
+        if width_is_known and all(step.frozen or not step.learns_from_rows for step in self.steps):
+            width = self.steps[len(before)].n_features_in_
+            fit_heads(heads := self._heads_to_fit(), InMemory(np.empty((0, width))))
+            self._mark_fitted(heads)
 
     @property
     def named_steps(self) -> dict[str, Step]:
@@ -155,7 +95,7 @@ class Pipeline(Model):
             else:
                 steps[name] = options[key]
         twin.steps = tuple(steps.values())
-        twin._check()
+        twin._checked_heads()
         self.__dict__ = vars(twin if twin.steps == self.steps else twin.unfitted())
         return self
 
@@ -163,31 +103,34 @@ class Pipeline(Model):
         steps = (step if step.frozen else step.unfitted() for step in self.steps)
         return type(self)(*steps, **self.settings)
 
-    def describe(self) -> str:
-        """The chain in one line: "SNV, SavGol(15, 2, deriv=1), PLS(10)"."""
-        return ", ".join(step.describe() for step in self.steps)
-
     def __repr__(self) -> str:
-        options = [
-            f"{name}={value!r}"
-            for name, value in self.settings.items()
-            if value != getattr(Model, name)
-        ]
-        return f"Pipeline({', '.join([*map(repr, self.steps), *options])})"
+        return self._call_text(self.settings, *map(repr, self.steps))
 
 
-def as_pipeline(model: Model, sample: Any = None) -> Pipeline:
-    """A fitted step or pipeline as a Pipeline of its own, with `sample` as its typical rows."""
-    if not model.__sklearn_is_fitted__():
-        raise NotFittedError(f"{model.describe()} is not fitted yet: call fit first")
-    record = model.record
+def assemble(
+    steps: tuple[Step, ...], lengths: Mapping[str, int], record: Record, **settings: Any
+) -> Model:
+    """A fitted model from copies of fitted steps. `lengths` are as `Heads.lengths`."""
+    unfitted = tuple(step.unfitted() for step in steps)
+    model: Model
+    if lengths:
+        model = Branched(*split(unfitted, lengths), **settings)
+    else:
+        model = Pipeline(*unfitted, **settings)
+    model.steps, model.record = tuple(map(fitted_copy, steps)), record
+    model._mark_fitted(model.heads)
+    return model
+
+
+def as_pipeline(model: BaseModel, sample: Any = None) -> Model:
+    """A copy of a fitted model, with `sample` as its typical rows. A step becomes a Pipeline."""
+    heads, record = model._heads_for(), model.record
     if sample is not None:
         rows, _ = query_rows(sample, model.n_features_in_, record.feature_names, "sample")
         training_rows(rows, "sample")
-        profile = Sample(Training(rows)).profile(model.chain)
+        profile = Sample.of(Training(rows)).profile(heads)
         if record.profile is not None:
             profile = replace(profile, training_rmse=model.profile_.training_rmse)
         names = record.feature_names or training_rows(sample, "sample")[1]
         record = replace(record, profile=profile, feature_names=names or None)
-    steps = tuple(step._with(profile=None) for step in model.chain.steps)
-    return Pipeline.of_fitted(steps, record, **model.settings)
+    return assemble(heads.steps, heads.lengths, record, **model.settings)

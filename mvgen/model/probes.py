@@ -5,13 +5,14 @@ Both come from the rows' mean and covariance, which many other sets of rows shar
 
 import hashlib
 from collections.abc import Callable
-from itertools import takewhile
 
 import numpy as np
 
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain
+from mvgen.model.functions import DIAGNOSE
+from mvgen.model.heads import Heads
 
 N_PROBES = 64
 _MOST_ROWS = 8192
@@ -43,9 +44,9 @@ def coarse_range(mean: Array, low: Array, high: Array, deviation: Array) -> tupl
         return np.nan_to_num(np.fmin(mean - below, low)), np.nan_to_num(np.fmax(mean + above, high))
 
 
-def coarse_margins(chain: Chain, rows: Array) -> tuple[Array | None, ...]:
+def coarse_margins(heads: Heads, rows: Array) -> tuple[Array | None, ...]:
     """Each step's, rounded down so that it is no row's own figure."""
-    found = (step.margins(Z) for step, Z in chain.inputs_of_steps(rows))
+    found = (step.margins(Z) for step, Z in heads.inputs_of_steps(rows))
     with np.errstate(divide="ignore", over="ignore"):
         return tuple(None if each is None else 1 / _rounded_up(1 / each) for each in found)
 
@@ -54,7 +55,7 @@ def _rounded_up(values: Array) -> Array:
     return 2 ** (np.ceil(2 * np.log2(values)) / 2)
 
 
-def draw_probes(chain: Chain, rows: Array, low: Array, high: Array, secret: Array) -> Array:
+def draw_probes(heads: Heads, rows: Array, low: Array, high: Array, secret: Array) -> Array:
     """Normal rows with the mean and covariance of these, drawn in until they are typical.
 
     The data are the `secret` seed: a refit repeats the draw, but nobody without them can undo it.
@@ -65,23 +66,25 @@ def draw_probes(chain: Chain, rows: Array, low: Array, high: Array, secret: Arra
     rows = rows[:: -(-len(rows) // _MOST_ROWS)]
     normal = np.random.default_rng(seed).standard_normal((N_PROBES, len(rows)))
     with np.errstate(all="ignore"):
-        shrunk, is_typical = _sampler(chain, rows, normal), _judge(chain, rows)
+        shrunk = _sampler(heads, rows, normal)
+        judges = [_judge(chain, rows) for chain in heads.chains.values() if chain.latent]
         probes, settled = np.full((N_PROBES, rows.shape[1]), np.nan), np.zeros(N_PROBES, bool)
         for shrinkage in _SHRINKAGES:
             drawn = shrunk(shrinkage)
             usable = ~settled & ((low <= drawn) & (drawn <= high)).all(axis=1)
-            usable &= answerable(chain, drawn)
+            usable &= answerable(heads, drawn)
             probes[usable] = drawn[usable]
-            if (settled := settled | (usable & is_typical(drawn))).all():
+            settled |= np.all([usable, *(is_typical(drawn) for is_typical in judges)], axis=0)
+            if settled.all():
                 break
     if np.isnan(probes).all():
         raise InputError("the model answers no row near the mean of its typical rows")
     return probes[~np.isnan(probes[:, 0])]
 
 
-def _sampler(chain: Chain, rows: Array, normal: Array) -> Callable[[float], Array]:
+def _sampler(heads: Heads, rows: Array, normal: Array) -> Callable[[float], Array]:
     """Absorbances are nearly normal where intensities are not, so the draw is made in those."""
-    steps = list(takewhile(lambda step: step.channelwise, chain.steps))
+    steps = heads.leading
 
     def draw(table: Array) -> tuple[Array, Array]:
         mean = table[0] + (table - table[0]).mean(axis=0)
@@ -104,12 +107,10 @@ def _sampler(chain: Chain, rows: Array, normal: Array) -> Callable[[float], Arra
 
 def _judge(chain: Chain, rows: Array) -> Callable[[Array], Array]:
     """Which rows look to the model like these. Under SNV, a weak one has a wild shape."""
-    if chain.latent is None:
-        return lambda drawn: np.ones(len(drawn), bool)
 
     def figures(table: Array) -> Array:
         scores = chain.transform(table)
-        if "diagnose" not in chain.functions:
+        if not DIAGNOSE.suits(chain):
             return scores
         return np.hstack([scores, np.sqrt(chain.monitor(table))])
 
@@ -119,8 +120,14 @@ def _judge(chain: Chain, rows: Array) -> Callable[[Array], Array]:
     return lambda drawn: (np.abs(figures(drawn) - mean) <= reach).all(axis=1)
 
 
-def answerable(chain: Chain, rows: Array) -> Array:
-    """A mask of the rows that every function of the chain answers."""
-    formulas = {"predict": chain.values, "transform": chain.transform, "diagnose": chain.monitor}
-    outputs = [formula(rows) for name, formula in formulas.items() if name in chain.functions]
+def profiled(heads: Heads, rows: Array) -> dict[str, Array]:
+    """The numbers whose spreads the profile keeps, under the names of their functions."""
+    return {name: heads.run(f.profiled, rows) for name, f in heads.functions.items() if f.profiled}
+
+
+def answerable(heads: Heads, rows: Array) -> Array:
+    """A mask of the rows that every function answers."""
+    outputs = list(profiled(heads, rows).values())
+    if heads.has(DIAGNOSE):
+        outputs.append(heads.run(DIAGNOSE.formula, rows))
     return ~np.isnan(sum(output[:, 0] * 0 for output in outputs))

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.data.inputs import Responses
-from mvgen.data.subsample import GOLDEN
-from mvgen.data.training import SMALL_CELLS, ColumnSummary, Training, summarise
+from mvgen.data.subsample import Subsample, for_profile
+from mvgen.data.summary import Summary, summarise
+from mvgen.data.training import SMALL_CELLS, Training
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain
+from mvgen.model.functions import REGRESS
+from mvgen.model.heads import Heads
 from mvgen.model.metrics import Metrics
 from mvgen.model.probes import (
     N_PROBES,
@@ -21,10 +23,8 @@ from mvgen.model.probes import (
     coarse_range,
     deviations_of,
     draw_probes,
+    profiled,
 )
-
-FEWEST_SAMPLE_ROWS = 64
-MOST_SAMPLE_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -36,91 +36,48 @@ class Profile:
     high: Array
     """These two hold every training row, with room to spare."""
     spreads: dict[str, Array]
-    """The deviation of each output of "predict" and "transform"."""
+    """The deviation of each output of the functions that are `profiled`, by name."""
     training_rmse: Array | None = None
     invented: bool = False
     """The model came without data, so all this was made up from its arrays."""
     margins: tuple[Array | None, ...] = ()
-    """Each step's: see `Step.margins`."""
+    """For each of `Heads.steps`: see `Step.margins`."""
 
 
+@dataclass(frozen=True)
 class Sample:
     """A private copy of some training rows, from which the profile is made when first needed.
 
     Most fits are never turned into C, and a small one takes less time than its profile does.
     """
 
-    def __init__(self, data: Training) -> None:
-        self.summary: ColumnSummary | None = None
-        if data.X.size <= SMALL_CELLS:
-            Y = _responses(data)
-            self.rows, self.Y = data.X.copy(), None if Y is None else Y.copy()
-        else:
-            excerpt = Excerpt.of(data, 0)
-            self.rows, self.Y, self.summary = excerpt.rows, excerpt.Y, data.summarised()
+    summary: Summary | None
+    """Of all the rows, unless the subsample holds them all."""
+    subsample: Subsample
 
-    def profile(self, chain: Chain) -> Profile:
-        rows = np.ascontiguousarray(self.rows, np.float64)
-        mean, low, high, _ = self.summary or summarise(rows)
+    @classmethod
+    def of(cls, data: Training) -> Sample:
+        summary = data.summarised() if data.X.size > SMALL_CELLS else None
+        return cls(summary, Subsample.of(data.X, data.truth, for_profile))
+
+    def profile(self, heads: Heads) -> Profile:
+        _, rows, Y = self.subsample.rows()
+        rows = np.ascontiguousarray(rows, np.float64)
+        mean, low, high = (self.summary or summarise(rows)).extent
         filled = np.where(np.isfinite(rows), rows, mean)
-        classes = chain.steps[-1].classes_  # each gets a column of outputs
-        filled = filled[:: 1 if classes is None else 1 + len(filled) * len(classes) // 2**22]
-        outputs = _outputs(chain, filled)
-        spreads = {name: deviations_of(output) for name, output in outputs.items()}
+        if heads.classifies:  # each class gets a column of outputs
+            filled = filled[:: 1 + len(filled) * heads.n_values_ // 2**22]
+        spreads = {name: deviations_of(each) for name, each in profiled(heads, filled).items()}
         rmse = None
-        if self.Y is not None and "predict" in outputs:
-            errors = chain.values(rows) - self.Y
+        if Y is not None and heads.has(REGRESS):
+            errors = heads.run(REGRESS.formula, rows) - Y
             errors = errors[~np.isnan(errors[:, 0])]
             rmse = _root_mean_square(errors) if len(errors) else None
         low, high = coarse_range(mean, low, high, deviations_of(filled))
-        answered = filled[answerable(chain, filled)]
-        probes = draw_probes(chain, answered, low, high, np.nan_to_num(rows))
-        margins = coarse_margins(chain, answered)
+        answered = filled[answerable(heads, filled)]
+        probes = draw_probes(heads, answered, low, high, np.nan_to_num(rows))
+        margins = coarse_margins(heads, answered)
         return Profile(probes, mean, low, high, spreads, rmse, margins=margins)
-
-
-@dataclass(frozen=True)
-class Excerpt:
-    """The rows of a `Sample`, chosen by their numbers alone: the same however they were chunked.
-
-    Each row has a key, and those with the lowest keys are kept. Multiples of the golden ratio
-    spread them evenly over the table, in step with no period of it, such as an image's width.
-    """
-
-    keys: Array
-    rows: Array
-    Y: Array | None
-    end: int
-    """The table has at least this many rows."""
-
-    @classmethod
-    def of(cls, data: Training, first_row: int) -> Excerpt:
-        keys = np.arange(len(data.X), dtype=np.uint32)
-        keys += np.uint32(first_row % 2**32)
-        keys *= GOLDEN
-        return cls(keys, data.X, _responses(data), first_row + len(keys))._thinned()
-
-    def __add__(self, later: Excerpt) -> Excerpt:
-        keys, rows = np.append(self.keys, later.keys), np.vstack([self.rows, later.rows])
-        Y = None if self.Y is None or later.Y is None else np.vstack([self.Y, later.Y])
-        return Excerpt(keys, rows, Y, later.end)._thinned()
-
-    def _thinned(self) -> Excerpt:
-        size, p = self.end, self.rows.shape[1]
-        if size * p > SMALL_CELLS:
-            size = min(size, MOST_SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, SMALL_CELLS // p))
-        kept = np.flatnonzero(self.keys <= (2**32 - 1) * size // self.end)
-        Y = None if self.Y is None else self.Y[kept]
-        return Excerpt(self.keys[kept], self.rows[kept], Y, self.end)
-
-    def sample(self, summary: ColumnSummary) -> Sample:
-        sample = Sample(Training(self.rows[:0]))
-        sample.rows, sample.Y, sample.summary = self.rows, self.Y, summary
-        return sample
-
-
-def _responses(data: Training) -> Array | None:
-    return data.Y if isinstance(data.target, Responses) else None
 
 
 @dataclass(frozen=True)
@@ -136,17 +93,24 @@ class Record:
     validation: tuple[Metrics, ...] = ()
     original: Any = None
 
+    @classmethod
+    def of(cls, data: Training, profile: Sample | None = None) -> Record:
+        y: Any = data.target
+        return cls(data.names, y and y.names, getattr(y, "is_vector", None), profile)
 
-def _outputs(chain: Chain, rows: Array) -> dict[str, Array]:
-    formulas = {"predict": chain.values, "transform": chain.transform}
-    return {name: formula(rows) for name, formula in formulas.items() if name in chain.functions}
+    def answers_are_vectors(self, heads: Heads) -> bool:
+        """Whether `predict` gives one value for each row, with no axis of responses."""
+        if heads.are_several or (predictor := heads.chain.predictor) is None:
+            return False
+        known = self.y_is_vector, predictor.y_is_vector, predictor.n_values_ == 1
+        return predictor.classifies or next(answer for answer in known if answer is not None)
 
 
 def _root_mean_square(columns: Array) -> Array:
     return np.hypot.reduce(columns, axis=0, initial=0.0) / np.sqrt(len(columns))
 
 
-def invented_sample(chain: Chain) -> Sample:
+def invented_rows(chain: Chain) -> Array:
     """For a model that came without data: rows that suit the first step with an opinion."""
     random, n_rows = np.random.default_rng(0), 4 * N_PROBES
 
@@ -160,7 +124,7 @@ def invented_sample(chain: Chain) -> Sample:
         return _preimage(step, rows_for(position + 1), noise)
 
     with np.errstate(all="ignore"):
-        return Sample(Training(rows_for(0)))
+        return rows_for(0)
 
 
 def _preimage(step: Any, outputs: Array, noise: Array) -> Array:

@@ -78,7 +78,7 @@ def count_along(ax: Axes, label: str) -> None:
     ax.set_xlabel(label)
 
 
-def pipeline(model: Any) -> Pipeline:
+def pipeline(model: Any) -> Any:
     if isinstance(model, Pipeline) and model.__sklearn_is_fitted__():
         return model
     from mvgen.importers.convert import convert

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from mvgen.data.checks import Names, as_finite, column_label
+from mvgen.data.checks import as_finite, column_label
+from mvgen.data.frames import Names
 from mvgen.errors import InputError, warn
 from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import Keep, Spectrum
@@ -16,7 +17,7 @@ from mvgen.solvers.gaps import observe, zero_filled
 from mvgen.solvers.iteration import Iteration
 from mvgen.solvers.pca import Components, Method, components_of, fit_components
 from mvgen.solvers.posterior import (
-    Block,
+    Posterior,
     outer_products,
     posterior_scores,
     sum_over_blocks,
@@ -29,7 +30,9 @@ MOST_START_COMPONENTS = 30
 START_ITERATION = Iteration(200, 1e-4, 1e-3)
 
 
-def fit_als(X: Array, method: Method, keep: Keep, names: Names) -> tuple[Components, Array, Array]:
+def fit_als(
+    X: Array, method: Method, keep: Keep, names: Names | None
+) -> tuple[Components, Array, Array]:
     """The fit, the rows' scores, and what they leave of each column's variance."""
     rows, (n, p) = method.rows_of(X), X.shape
     observed = observe(rows, "X", names)
@@ -105,7 +108,7 @@ def _alternate(
     unit = float(np.sqrt(np.nanmean(Z**2))) or 1.0
     Z, weights = Z[telling] / unit, weights[telling] / weights.mean()
 
-    def sums(block: Block) -> tuple[Array, Array, float]:
+    def sums(block: Posterior) -> tuple[Array, Array, float]:
         block.scores[k] = method.centered
         some, residuals = weights[block.rows], block.residuals
         products = block.seen.T @ (outer_products(block.scores) * some).T
@@ -143,7 +146,7 @@ def _closest_in_model(Z: Array, guess: Array, mean: Array, axes: Array) -> Array
     return fitted
 
 
-def _warn_of_wild_cells(filled: Array, Z: Array, names: Names) -> None:
+def _warn_of_wild_cells(filled: Array, Z: Array, names: Names | None) -> None:
     sizes = np.sqrt(np.nanmean(Z**2, axis=0))
     excess = np.abs(filled) / np.where(sizes > 0, sizes, np.inf) * np.isnan(Z)
     if excess.max() > WILD:

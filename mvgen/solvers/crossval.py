@@ -8,8 +8,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from mvgen.data.checks import Names, require_whole
-from mvgen.data.partitions import Fold
+from mvgen.data.checks import require_whole
+from mvgen.data.folds import Fold
+from mvgen.data.frames import Names
 from mvgen.errors import InputError, warn
 from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array
@@ -28,7 +29,7 @@ def fit_and_validate(
     intercept: bool,
     repeats: list[list[Fold]],
     n_jobs: int | None,
-    names: Names,
+    names: Names | None,
 ) -> tuple[Regression, Array | None]:
     """The fit to all the rows and, if there are folds, the mean squared error of their test rows.
 

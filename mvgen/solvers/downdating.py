@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvgen.data.partitions import Fold
+from mvgen.data.folds import Fold
 from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import PARTIAL_ORDER, Keep
 from mvgen.linalg.floats import Array

@@ -11,7 +11,7 @@ from mvgen.linalg.floats import Array
 from mvgen.solvers.gaps import Observed, zero_filled
 from mvgen.solvers.iteration import Iteration, Outcome
 from mvgen.solvers.pca import Method, fit_components
-from mvgen.solvers.posterior import Block, outer_products, sum_over_blocks, unpacked
+from mvgen.solvers.posterior import Posterior, outer_products, sum_over_blocks, unpacked
 
 LEAST_NOISE = 1e-13  # of the mean variance: on exact data the likelihood has no maximum
 SAMPLE_ROWS = 1500
@@ -68,7 +68,7 @@ def em_step(X: Array, model: Gaussian) -> tuple[float, Gaussian]:
     """The negative log-likelihood for each observed cell, and a better model."""
     k, n, noise = model.loadings.shape[1], len(X), model.noise
 
-    def sums(block: Block) -> tuple[Any, ...]:
+    def sums(block: Posterior) -> tuple[Any, ...]:
         expected = outer_products(block.scores)
         expected[: len(block.inverses)] += noise * block.inverses
         return (
@@ -103,7 +103,7 @@ def expectations(X: Array, model: Gaussian, cells: int) -> tuple[Array, float]:
     """The rows' posterior means, and the negative log-likelihood of their observed cells."""
     scores = np.empty((len(X), model.loadings.shape[1]))
 
-    def keep(block: Block) -> tuple[float, float]:
+    def keep(block: Posterior) -> tuple[float, float]:
         scores[block.rows] = block.scores[:-1].T
         return _likelihood_terms(block)
 
@@ -111,7 +111,7 @@ def expectations(X: Array, model: Gaussian, cells: int) -> tuple[Array, float]:
     return scores, _negative_log_likelihood(squares, terms, cells, scores.size, model.noise)
 
 
-def _likelihood_terms(block: Block) -> tuple[float, float]:
+def _likelihood_terms(block: Posterior) -> tuple[float, float]:
     residuals, scores = block.residuals.ravel(), block.scores[:-1].ravel()
     return float(residuals @ residuals), block.log_determinant + float(scores @ scores)
 

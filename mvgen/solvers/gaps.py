@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvgen.data.checks import Names, column_label, require_finite, require_room
+from mvgen.data.checks import column_label, require_finite, require_room
+from mvgen.data.frames import Names
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array, too_large
 from mvgen.linalg.passes import Rows
@@ -18,7 +19,7 @@ class Observed(NamedTuple):
     cells: int
 
 
-def observe(rows: Rows, what: str, names: Names) -> Observed:
+def observe(rows: Rows, what: str, names: Names | None) -> Observed:
     """Refuses infinity and empty columns. Weights count as reliabilities in the variance."""
     X = rows.X
     require_finite(X, what, names, allow_nan=True)
@@ -57,7 +58,9 @@ def zero_filled(X: Array, centre: Array) -> tuple[Array, Array]:
     return cells, seen.astype(np.float64)
 
 
-def pairwise_covariance(rows: Rows, centre: Array, lost: int, names: Names) -> tuple[Array, int]:
+def pairwise_covariance(
+    rows: Rows, centre: Array, lost: int, names: Names | None
+) -> tuple[Array, int]:
     """Each entry from the rows that have both columns; and the rows of the best-covered pair.
 
     `lost` is the number of degrees of freedom that the centre took.

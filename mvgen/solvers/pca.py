@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.data.checks import Names, as_vector, column_label, require_choice, require_finite
-from mvgen.data.frames import in_column_order
+from mvgen.data.checks import as_vector, column_label, require_choice, require_finite
+from mvgen.data.frames import Names, in_column_order
 from mvgen.errors import InputError, warn
 from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import (
@@ -57,7 +57,7 @@ class Method:
             return Rows(X)
         return Rows(X, weights=as_vector(self.weights, "weights", len(X), positive=True))
 
-    def scale(self, p: int, variance: Array | None, names: Names) -> Array | None:
+    def scale(self, p: int, variance: Array | None, names: Names | None) -> Array | None:
         """The square roots of the variable weights."""
         if self.variable_weights is None:
             return None
@@ -133,7 +133,7 @@ def fit_moments(
     source: Source,
     method: Method,
     keep: Keep,
-    names: Names = None,
+    names: Names | None = None,
     observed: tuple[Array, Array] | None = None,
 ) -> Components:
     """From the summary of complete rows. They are visited again only if it is ill-conditioned.
@@ -151,7 +151,7 @@ def fit_moments(
 
 
 def fit_components(
-    X: Array, method: Method, keep: Keep, names: Names = None
+    X: Array, method: Method, keep: Keep, names: Names | None = None
 ) -> tuple[Components, Moments | None]:
     """Every algorithm but ALS. Also gives the summary of the rows, if one was made."""
     rows, order = method.rows_of(X), min(X.shape)
@@ -161,7 +161,9 @@ def fit_components(
         return _fit(rows, method, keep, names)
 
 
-def _fit(rows: Rows, method: Method, keep: Keep, names: Names) -> tuple[Components, Moments | None]:
+def _fit(
+    rows: Rows, method: Method, keep: Keep, names: Names | None
+) -> tuple[Components, Moments | None]:
     n, p = rows.X.shape
     if method.rows == "pairwise" and method.algorithm == "svd":
         warn('rows="pairwise" needs the covariance matrix, so algorithm="eig" is used')
@@ -203,7 +205,7 @@ def _fit_wide(
 
 
 def _fit_observed(
-    rows: Rows, observed: Observed, method: Method, keep: Keep, names: Names
+    rows: Rows, observed: Observed, method: Method, keep: Keep, names: Names | None
 ) -> Components:
     """Each column is centred and scaled on all its observed cells, before any row is dropped."""
     p, gappy = len(observed.mean), not observed.complete.all()
@@ -222,7 +224,7 @@ def _fit_observed(
 
 
 def _fit_pairwise(
-    rows: Rows, centre: Array, scale: Array | None, method: Method, keep: Keep, names: Names
+    rows: Rows, centre: Array, scale: Array | None, method: Method, keep: Keep, names: Names | None
 ) -> Components:
     covariance, n = pairwise_covariance(rows, centre, bool(method.centered), names)
     dof = method.dof(n, len(centre), keep)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mvgen.data.checks import Names, require_finite
+from mvgen.data.checks import require_finite
+from mvgen.data.frames import Names
 from mvgen.errors import InputError, warn
 from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array, too_large
@@ -116,7 +117,7 @@ def most_components(n: int, p: int, wanted: int | None = None) -> int:
     return most
 
 
-def fit_regression(rows: Rows, k: int, intercept: bool, names: Names = None) -> Regression:
+def fit_regression(rows: Rows, k: int, intercept: bool, names: Names | None = None) -> Regression:
     """By whichever route suits the shape. `rows.Y` is finite float64."""
     assert rows.Y is not None
     n, p, m = len(rows), rows.X.shape[1], rows.Y.shape[1]

@@ -22,7 +22,7 @@ LEAST_HEIGHT = 128
 MOST_PARTIAL_CELLS = 2**18  # in the partial sums of all the tasks together
 
 
-class Block(NamedTuple):
+class Posterior(NamedTuple):
     rows: slice
     seen: Array
     """1 in the observed cells, and 0 in the gaps."""
@@ -35,12 +35,12 @@ class Block(NamedTuple):
     log_determinant: float
 
 
-def _solver(X: Array, mean: Array, loadings: Array, ridge: float) -> Callable[[slice], Block]:
+def _solver(X: Array, mean: Array, loadings: Array, ridge: float) -> Callable[[slice], Posterior]:
     p, k = loadings.shape
     require_room(p * k * k, f"fitting {k} components around gaps")
     outer = outer_products(loadings.T)
 
-    def solve(rows: slice) -> Block:
+    def solve(rows: slice) -> Posterior:
         cells = np.subtract(X[rows], mean, order="C")
         seen = np.empty_like(cells)
         _open_gaps(cells, seen)
@@ -49,13 +49,17 @@ def _solver(X: Array, mean: Array, loadings: Array, ridge: float) -> Callable[[s
         _solve(matrices, loadings.T @ cells.T, ridge, pivots, scores)
         residuals = scores[:k].T @ loadings.T
         _subtract_from(residuals, cells, seen)
-        return Block(rows, seen, residuals, scores, matrices, -2 * float(np.log(pivots).sum()))
+        return Posterior(rows, seen, residuals, scores, matrices, -2 * float(np.log(pivots).sum()))
 
     return solve
 
 
 def sum_over_blocks(
-    terms: Callable[[Block], Sequence[Any]], X: Array, mean: Array, loadings: Array, ridge: float
+    terms: Callable[[Posterior], Sequence[Any]],
+    X: Array,
+    mean: Array,
+    loadings: Array,
+    ridge: float,
 ) -> Sequence[Any]:
     """Each of the terms, added up over all the blocks in an order that the shape alone decides."""
     (n, p), k, solve = X.shape, loadings.shape[1], _solver(X, mean, loadings, ridge)
@@ -75,7 +79,7 @@ def sum_over_blocks(
 def posterior_scores(X: Array, mean: Array, loadings: Array, ridge: float) -> Array:
     scores = np.empty((len(X), loadings.shape[1]))
 
-    def keep(block: Block) -> tuple[()]:
+    def keep(block: Posterior) -> tuple[()]:
         scores[block.rows] = block.scores[:-1].T
         return ()
 

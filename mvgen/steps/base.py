@@ -1,27 +1,47 @@
 """The kinds of step, and the hooks that each fills in.
 
-A step is options, fitted arrays and a textbook float64 forward pass. `Model` turns the hooks into
-`fit`, `predict`, `transform`, `diagnose`, `save` and the rest, alike for a pipeline and for a step
-used alone. So a hook never meets a data frame, a single row or a wrong width. In the forward hooks
-Z is a float64 block of rows that must not be written to, floating-point warnings are off, and a row
-that has no answer is given NaN.
+A step is options, fitted arrays and a textbook float64 forward pass. The model layer turns the
+hooks into `fit`, `predict`, `transform` and the rest, alike for a pipeline and for a step used
+alone. So a hook never meets a data frame, a single row or a wrong width. In the forward hooks Z is
+a float64 block of rows that must not be written to, floating-point warnings are off, and a row that
+has no answer is given NaN.
 """
 
+from collections.abc import Callable
+from enum import Enum, auto
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mvgen.data.frames import Names
+from mvgen.data.summary import Summary
 from mvgen.data.training import Training
-from mvgen.errors import InputError
+from mvgen.errors import InputError, LocatedError
 from mvgen.linalg.floats import Array
-from mvgen.model.base import Model
-from mvgen.model.chain import Chain
-from mvgen.steps.deferred import Deferred
+from mvgen.steps.estimator import Estimator
 
 
-class Step(Model):
+class Pass(Enum):
+    """What a step gathers in one reading of the rows."""
+
+    SUMS = auto()  # a few numbers for each column
+    SQUARE = auto()  # a p x p matrix, which is worth it only if the rows outnumber the columns
+    DEVIATIONS = auto()  # `data.deviations()`, after which the step gives `summary_out`
+    MOMENTS = auto()  # `data.moments()`: square too, and one pass with DEVIATIONS just before
+
+
+class Step(Estimator):
     """One stage of a chain. Its constructor stores each option under its own name, and no more."""
+
+    example: ClassVar[str]
+    """The step in the language of `--steps`, fit for rows of channels ch1 to ch24. A class of this
+    folder that sets it joins the names in `mvgen`, `--steps`, the model file and the tests."""
+    spectrum_options: ClassVar[tuple[str, ...]] = ()
+    """Options for which `--steps` takes the name of a file."""
+    columns_option: ClassVar[str | None] = None
+    """The option that all the arguments in `--steps` go to, as names and ranges of columns."""
+    row_options: ClassVar[tuple[str, ...]] = ()
+    """Options with an entry for each training row, which are paired with X as y is."""
 
     channelwise: ClassVar[bool] = False
     """Each output depends on one input, so that NaN stays in its channel."""
@@ -34,6 +54,8 @@ class Step(Model):
     screens_input: ClassVar[bool] = False
     """`learn` meets NaN and infinity itself (`data.require_finite` words the error). Otherwise it
     is given finite rows only."""
+    takes_nan: ClassVar[bool] = False
+    """The forward pass has a rule of its own for NaN."""
     projects: ClassVar[bool] = False
     predicts: ClassVar[bool] = False
 
@@ -49,25 +71,27 @@ class Step(Model):
     all mere numbers, the model file leaves them out, and they load as their defaults."""
 
     n_features_in_: int
-    input_columns: Array | None = None
-    """During a fit: the user's columns that reach this step, if an earlier one chose among them."""
+    classes_: Any = None
     frozen = False
     """The arrays were supplied (see `with_arrays`), so a pipeline keeps them when it is fitted."""
+    learns_from_rows = True
+    """False if the options and the number of columns settle the step."""
+    fits_gaps = False
+    """Rows with NaN take part in a fit that mixes the channels."""
 
-    @property
-    def learns_from_rows(self) -> bool:
-        """False if the options and the number of columns settle the step."""
-        return True
-
-    @property
-    def fits_gaps(self) -> bool:
-        """Whether rows with NaN take part in a fit that mixes the channels."""
-        return False
-
-    def passes(self, raw: bool) -> int | None:
-        """How often `learn` reads the rows, if it takes any `TrainingRows`; None if it needs them
+    def passes(self, raw: bool) -> tuple[Pass, ...] | None:
+        """What `learn` reads the rows for, if it takes any `TrainingRows`; None if it needs them
         all at once. `raw` says that no earlier step does arithmetic."""
-        return None if self.learns_from_rows else 0
+        return None if self.learns_from_rows else ()
+
+    @property
+    def whole_table_option(self) -> str | None:
+        """The option to blame when `passes` is None."""
+        return None
+
+    def prefers_moments(self, n_rows: int, width: int) -> bool:
+        """Whether it loses nothing by getting the moments of a tall table that is in memory."""
+        return False
 
     def check_options(self) -> None:
         """Raise InputError for options that no data could suit. The step's name is added."""
@@ -99,13 +123,22 @@ class Step(Model):
         """The width of `apply`'s result."""
         return self.n_features_in_
 
+    @property
+    def keeps_channels(self) -> bool:
+        """Output i stands for input i, which is not assumed of a step that sets its own width."""
+        return type(self).n_features_out_ is Step.n_features_out_
+
     def columns_out(self, columns: Array | None) -> Array | None:
-        """The `input_columns` of the next step."""
-        return None if self.projects else columns
+        """The `input_columns` of the next step's data."""
+        return columns if self.keeps_channels else None
 
     def names_out(self, names: Names | None) -> Names | None:
         """The names of `apply`'s columns, if they are still the user's."""
-        return names
+        return names if self.keeps_channels else None
+
+    def summary_out(self, summary: Summary) -> Summary:
+        """That of `apply`'s rows, from that of its input. See `Pass.DEVIATIONS`."""
+        raise NotImplementedError
 
     def margins(self, Z: Array) -> Array | None:
         """How close these rows come to a cut or to being flat; None if it has neither."""
@@ -114,6 +147,13 @@ class Step(Model):
     def typical_rows(self, random: np.random.Generator, n_rows: int) -> Array | None:
         """Plausible inputs made up from the fitted arrays, for a model that came without data."""
         return None
+
+    def saved_attributes(self) -> dict[str, Any]:
+        """`saved`, gathered over the step's classes."""
+        saved = {"classes_": np.ndarray} if self.classifies else {}
+        for kind in reversed(type(self).__mro__):
+            saved |= vars(kind).get("saved", {})
+        return saved
 
     def saved_options(self) -> dict[str, Any]:
         options = self.get_params()
@@ -130,13 +170,15 @@ class Step(Model):
         vars(self).update(fitted, n_features_in_=n_features_in, frozen=True)
         return self
 
-    @property
-    def chain(self) -> Chain:
-        return Chain((self,), self.missing)
 
-    def _chain_to_fit(self) -> Chain:
-        self.frozen = False
-        return self.chain
+def in_step(step: Step, hook: Callable[..., Any], *arguments: Any) -> Any:
+    """Call one of a step's hooks, and name the step in any complaint."""
+    try:
+        return hook(*arguments)
+    except InputError as error:
+        found = error if isinstance(error, LocatedError) else LocatedError(str(error))
+        culprit = found.step or step.describe()  # a pass over blocks runs the earlier steps too
+        raise LocatedError(found.before, found.row, found.after, culprit) from None
 
 
 class Imported(Step):
@@ -155,64 +197,13 @@ class Imported(Step):
         return f"<imported {self.source}>"
 
 
-class Projector(Step):
-    """A latent model: `apply` gives the scores, and `invert` rebuilds rows from them."""
-
-    projects = True
-
-    mean_: Array
-    projection_: Array
-    score_variance_: Array | None
-    deferred_limits = Deferred()
-
-    @property
-    def limit_table_(self) -> Array | None:
-        """The validated limits of T² and Q, a column for each of `alarms.DEVIATES`; or None."""
-        return self.deferred_limits.value
-
-    @limit_table_.setter
-    def limit_table_(self, table: Array | None) -> None:
-        self.deferred_limits = Deferred(value=table)
-
-    @property
-    def missing(self) -> str:  # type: ignore[override]
-        """Used alone, a step that learns from rows with gaps also answers them."""
-        return "project" if self.fits_gaps else "reject"
-
-    @property
-    def n_features_out_(self) -> int:
-        return self.projection_.shape[1]
-
-    def names_out(self, names: Names | None) -> Names | None:
-        return None
-
-    def statistics(self, Z: Array) -> tuple[Array, Array]:
-        """T² and Q of each row."""
-        raise NotImplementedError
-
-    def channel_contributions(self, Z: Array) -> tuple[Array, Array]:
-        """Each channel's part of T² and of Q: two arrays shaped like Z."""
-        raise NotImplementedError
-
-    def alarm_limits(self, confidence: float, validated: bool) -> tuple[float, float]:
-        """The limits of T² and Q; inf where unknown."""
-        raise NotImplementedError
-
-    def fill(self, Z: Array) -> Array:
-        """A copy of Z with its gaps filled; a row with too few channels keeps its NaN.
-
-        It is given rows with gaps only, none infinite. The caller scales Q by p / observed.
-        """
-        raise NotImplementedError
-
-
 class Predictor(Step):
     """A step that can end a chain with responses, or with a value for each class."""
 
     predicts = True
     supervised = True
-    takes_nan: ClassVar[bool] = False
-    """`values` has a rule of its own for NaN."""
+    y_is_vector: bool | None = None
+    """For a step that was fitted elsewhere: its answers have no axis of responses."""
 
     @property
     def n_values_(self) -> int:
@@ -232,7 +223,7 @@ class Predictor(Step):
 
 
 class LinearPredictor(Predictor):
-    """`(z - mean_) @ weights_ + bias_`. PLS is both this and a `Projector`."""
+    """`(z - mean_) @ weights_ + bias_`. PLS is both this and a `Latent`."""
 
     saved: ClassVar = {"mean_": "p", "weights_": "p m", "bias_": "m"}
 

@@ -5,14 +5,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mvgen.data.checks import column_label, require_choice
-from mvgen.data.deviations import Deviations
 from mvgen.data.frames import Names
 from mvgen.data.inputs import per_channel
 from mvgen.data.names import resolve_columns
+from mvgen.data.summary import Summary
 from mvgen.data.training import TrainingRows
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
-from mvgen.steps.base import Step
+from mvgen.steps.base import Pass, Step
 
 
 class Select(Step):
@@ -22,6 +22,8 @@ class Select(Step):
     of any of those, or a boolean mask. The other columns may hold NaN or infinity.
     """
 
+    example = "select(ch1..ch8, ch13..ch24)"
+    columns_option = "columns"
     channelwise = True
     computes = False
     screens_input = True
@@ -33,8 +35,8 @@ class Select(Step):
     def __init__(self, columns: Any) -> None:
         self.columns = columns
 
-    def passes(self, raw: bool) -> int:
-        return 0
+    def passes(self, raw: bool) -> tuple[Pass, ...]:
+        return ()
 
     def learn(self, data: TrainingRows) -> None:
         self.indices_ = resolve_columns(self.columns, self.n_features_in_, data.names)
@@ -75,6 +77,7 @@ class Standardize(Step):
     A column that is constant, or constant but for rounding, is divided by 1.
     """
 
+    example = "standardize"
     channelwise = True
     screens_input = True
     saved: ClassVar = {"mean_": "p", "scale_": "p"}
@@ -90,14 +93,11 @@ class Standardize(Step):
         require_choice("center", self.center, (True, False))
         require_choice("scale", self.scale, (True, False))
 
-    def passes(self, raw: bool) -> int:
-        return 1
+    def passes(self, raw: bool) -> tuple[Pass, ...]:
+        return (Pass.DEVIATIONS,)
 
     def learn(self, data: TrainingRows) -> None:
-        self.learn_columns(data.total(Deviations.of), data)
-
-    def learn_columns(self, columns: Deviations, data: TrainingRows) -> None:
-        """`learn` from deviations that are known already."""
+        columns = data.deviations()
         if not columns.count.all():
             empty = column_label(int(columns.count.argmin()), data.names)
             raise InputError(f"{empty} holds only NaN")
@@ -119,6 +119,9 @@ class Standardize(Step):
     def invert(self, Z: Array) -> Array:
         return Z * self.scale_ + self.mean_
 
+    def summary_out(self, summary: Summary) -> Summary:
+        return summary.standardized(self.mean_, self.scale_)
+
 
 class Absorbance(Step):
     """Intensities as absorbances: `-log10((x - dark) / (reference - dark))`.
@@ -126,6 +129,9 @@ class Absorbance(Step):
     Each option is a number or a spectrum. A reading at or below `dark` has no answer.
     """
 
+    example = "absorbance(4000, dark=0.5)"
+    spectrum_options = ("reference", "dark")
+    learns_from_rows = False
     channelwise = True
     screens_input = True
     saved: ClassVar = {"reference_": "p", "dark_": "p"}
@@ -136,10 +142,6 @@ class Absorbance(Step):
     def __init__(self, reference: Any = 1, dark: Any = 0) -> None:
         self.reference = reference
         self.dark = dark
-
-    @property
-    def learns_from_rows(self) -> bool:
-        return False
 
     def learn(self, data: TrainingRows) -> None:
         self.reference_ = per_channel(self.reference, self.n_features_in_, data.names, "reference")

@@ -3,7 +3,6 @@
 import inspect
 from copy import deepcopy
 from functools import cache
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -45,9 +44,9 @@ class Estimator:
     def __sklearn_clone__(self) -> Self:
         return deepcopy(self) if getattr(self, "frozen", False) else self.unfitted()
 
-    def _call_text(self, options: dict[str, Any]) -> str:
+    def _call_text(self, options: dict[str, Any], *leading: str) -> str:
         """The constructor's call, without the options that are at their defaults."""
-        shown, defaults = [], self._defaults()
+        shown, defaults = list(leading), self._defaults()
         for name, value in options.items():
             if name in self.positional_options and value is not None:
                 shown.append(_brief(value))
@@ -67,10 +66,3 @@ def _brief(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"<{len(value)} values>" if len(value) > 6 else f"[{', '.join(map(_brief, value))}]"
     return repr(value)
-
-
-def require_between(name: str, value: Any, low: float, high: float) -> None:
-    """The bounds themselves are refused."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
-        bounds = f"above {low}" if high == np.inf else f"between {low} and {high}"
-        raise InputError(f"{name} must be a number {bounds}, not {_brief(value):.60}")

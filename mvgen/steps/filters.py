@@ -10,21 +10,20 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from mvgen.data.axis import named_places, run_starts
-from mvgen.data.checks import column_label, require_choice, require_whole
+from mvgen.data.checks import column_label, require_between, require_choice, require_whole
 from mvgen.data.frames import Names
 from mvgen.data.training import TrainingRows
 from mvgen.errors import InputError
 from mvgen.limits import MAX_POLYNOMIAL_ORDER, MAX_SAVGOL_WINDOW
 from mvgen.linalg.floats import Array
 from mvgen.steps.base import Step
-from mvgen.steps.estimator import require_between
 
 
 def _places(step: Step, data: TrainingRows) -> Array:
     """Of the step's channels: the numbers in their names, or else those of their columns."""
     if named := named_places(data.names):
         return named[0]
-    columns = step.input_columns
+    columns = data.input_columns
     return np.arange(step.n_features_in_, dtype=float) if columns is None else columns.astype(float)
 
 
@@ -34,6 +33,8 @@ class Detrend(Step):
     Where the channels jump, as between two selected ranges, the polynomial spans the gap.
     """
 
+    example = "detrend(2)"
+    learns_from_rows = False
     saved: ClassVar = {"places_": "p?"}
 
     places_: Array | None = None
@@ -41,10 +42,6 @@ class Detrend(Step):
 
     def __init__(self, order: int = 1) -> None:
         self.order = order
-
-    @property
-    def learns_from_rows(self) -> bool:
-        return False
 
     def check_options(self) -> None:
         require_whole("order", self.order, 0, MAX_POLYNOMIAL_ORDER)
@@ -81,6 +78,8 @@ class SavGol(Step):
     jump, as between two selected ranges, each run is filtered alone.
     """
 
+    example = "savgol(5, 2, deriv=1)"
+    learns_from_rows = False
     positional_options = ("window", "order")
     saved: ClassVar = {"breaks_": "b:int64"}
 
@@ -95,10 +94,6 @@ class SavGol(Step):
         self.deriv = deriv
         self.delta = delta
         self.mode = mode
-
-    @property
-    def learns_from_rows(self) -> bool:
-        return False
 
     def check_options(self) -> None:
         require_whole("window", self.window, 1, MAX_SAVGOL_WINDOW)

@@ -1,13 +1,15 @@
 """What PCA, PPCA and PLS share: scores, distances, their limits, and the filling of gaps."""
 
-from typing import ClassVar, NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from mvgen.errors import InputError
+from mvgen.limits import MAX_CHANNELS
 from mvgen.linalg.floats import Array
 from mvgen.steps import alarms
-from mvgen.steps.base import Projector
+from mvgen.steps.base import Imported, LinearPredictor, Step
 
 LEAST_NOISE = 1e-8  # of the largest variance, in the model that fills gaps
 LEAST_CHANNEL_NOISE = 3e-3  # of the channel's own variance, where that is needed
@@ -21,7 +23,26 @@ class GapModel(NamedTuple):
     min_observed: int
 
 
-class Latent(Projector):
+class DeferredLimits:
+    """The work may hold training rows. They go once it is done, and never reach a pickle."""
+
+    def __init__(self, work: Callable[[], Array | None] | None, table: Array | None = None) -> None:
+        self._work, self._table = work, table
+
+    @property
+    def table(self) -> Array | None:
+        if (work := self._work) is not None:
+            self._table, self._work = work(), None
+        return self._table
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DeferredLimits, (None, self.table)
+
+
+class Latent(Step):
+    """A latent model: `apply` gives the scores, and `invert` rebuilds rows from them."""
+
+    projects = True
     screens_input = True
     saved: ClassVar = {
         "mean_": "p",
@@ -34,13 +55,39 @@ class Latent(Projector):
         "limit_table_": "d z?",
     }
 
+    n_components: Any = None
+    weights: Any = None
+    """These two are options, where the step has them. The weights are the rows'."""
+
+    mean_: Array
+    projection_: Array
     reconstruction_: Array
+    score_variance_: Array | None
     residual_scale_: Array | None = None
     n_samples_: int | None = None
     q_shape_: Array | None = None
     """How Q is distributed over normal rows (see `alarms`); None if that is not known."""
     mean_weight_: float = 1.0
     """The rows' mean weight, by which `score_variance_` exceeds the variance of the scores."""
+    deferred_limits = DeferredLimits(None)
+
+    @property
+    def limit_table_(self) -> Array | None:
+        """The validated limits of T² and Q, a column for each of `alarms.DEVIATES`; or None."""
+        return self.deferred_limits.table
+
+    @limit_table_.setter
+    def limit_table_(self, table: Array | None) -> None:
+        self.deferred_limits = DeferredLimits(None, table)
+
+    @property
+    def most_components(self) -> int:
+        """As far as the options tell before the fit."""
+        return int(self.n_components or MAX_CHANNELS)
+
+    @property
+    def n_features_out_(self) -> int:
+        return self.n_components_
 
     @property
     def n_components_(self) -> int:
@@ -57,12 +104,14 @@ class Latent(Projector):
         return self.mean_ + Z @ self.reconstruction_
 
     def statistics(self, Z: Array) -> tuple[Array, Array]:
+        """T² and Q of each row."""
         centred = Z - self.mean_
         scores = centred @ self.projection_
         residuals = self._residuals(centred, scores)
         return np.vecdot(scores, scores / self._variances), np.vecdot(residuals, residuals)
 
     def channel_contributions(self, Z: Array) -> tuple[Array, Array]:
+        """Each channel's part of T² and of Q: two arrays shaped like Z."""
         centred = Z - self.mean_
         scores = centred @ self.projection_
         t2 = centred * ((scores / self._variances) @ self.projection_.T)
@@ -81,6 +130,7 @@ class Latent(Projector):
         return self.score_variance_
 
     def alarm_limits(self, confidence: float, validated: bool) -> tuple[float, float]:
+        """The limits of T² and Q; inf where unknown."""
         if self.score_variance_ is None:
             return np.inf, np.inf
         if validated and self.limit_table_ is not None:
@@ -127,6 +177,7 @@ class Latent(Projector):
         return GapModel(axes * lengths / weights[:, None], weights, min_observed)
 
     def fill(self, Z: Array) -> Array:
+        """A copy of rows that have gaps and no infinity. Too few channels leave a row its NaN."""
         loadings, weights, min_observed = self._cached_gap_model()
         whitened, seen = loadings * weights[:, None], ~np.isnan(Z)
         evidence = np.where(seen, (Z - self.mean_) * weights, 0.0) @ whitened
@@ -178,3 +229,11 @@ class Latent(Projector):
         ]
         if not all(sound):
             raise InputError("its variances and sizes cannot come from a fit")
+
+
+class Projection(Imported, Latent):
+    """Scores on axes that another library fitted: a truncated SVD, or discriminant axes."""
+
+
+class LatentRegression(Imported, Latent, LinearPredictor):
+    """Scores and predictions, as from PLS by another algorithm and with its own scaling."""

@@ -5,14 +5,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mvgen.data.inputs import as_numbers, row_blocks
-from mvgen.data.training import Tally, Training, TrainingRows
+from mvgen.data.checks import as_numbers
+from mvgen.data.inputs import row_blocks
+from mvgen.data.training import Training, TrainingRows
 from mvgen.errors import InputError, warn
 from mvgen.limits import MAX_CHANNELS
 from mvgen.linalg.floats import Array
 from mvgen.linalg.tsqr import Triangle, safe_inverse
-from mvgen.model.profile import Record
-from mvgen.steps.base import Imported, LinearPredictor
+from mvgen.steps.base import Imported, LinearPredictor, Pass
 
 DEPENDENT = 1e-10
 """Directions with less than this share of the largest singular value are rounding noise."""
@@ -20,6 +20,8 @@ DEPENDENT = 1e-10
 
 class Linear(LinearPredictor):
     """Least squares with an intercept. After `PCA` it is principal component regression."""
+
+    example = "linear"
 
     @classmethod
     def from_arrays(cls, beta: Any, intercept: bool = True) -> Self:
@@ -33,22 +35,17 @@ class Linear(LinearPredictor):
         weights, bias = (matrix[1:], matrix[0]) if intercept else (matrix, 0 * np.abs(matrix[0]))
         if len(weights) > MAX_CHANNELS:
             raise InputError(f"beta has {len(weights):,} inputs; the limit is {MAX_CHANNELS:,}")
-        return cls().with_arrays(
-            len(weights),
-            mean_=np.zeros(len(weights)),
-            weights_=weights,
-            bias_=bias,
-            record=Record(y_is_vector=beta.ndim == 1),
-        )
+        fitted = {"mean_": np.zeros(len(weights)), "weights_": weights, "bias_": bias}
+        return cls().with_arrays(len(weights), y_is_vector=beta.ndim == 1, **fitted)
 
-    def passes(self, raw: bool) -> int:
-        return 2
+    def passes(self, raw: bool) -> tuple[Pass, ...]:
+        return Pass.SUMS, Pass.SQUARE
 
     def learn(self, data: TrainingRows) -> None:
-        tally, y_total = data.total(lambda part: (Tally.of(part), part.Y.sum(axis=0)))
-        self.mean_, self.bias_ = tally.summary.mean, y_total / tally.n_rows
+        columns, y_total = data.total(lambda part: (part.summarised(), part.Y.sum(axis=0)))
+        self.mean_, self.bias_ = columns.mean, y_total / columns.n_rows
         triangle = data.total(self._triangle)
-        left, whitening = _whiten(triangle.matrix, tally.n_rows, data, self)
+        left, whitening = _whiten(triangle.matrix, columns.n_rows, data, self)
         self.weights_ = whitening @ (left.T @ triangle.responses)
 
     def _triangle(self, data: Training) -> Triangle:
@@ -59,11 +56,12 @@ class Linear(LinearPredictor):
 class LDA(LinearPredictor):
     """Linear discriminant analysis: one pooled covariance, and the classes' shares as priors."""
 
+    example = "lda"
     classifies = True
     link_ = "softmax"
 
-    def passes(self, raw: bool) -> int:
-        return 3
+    def passes(self, raw: bool) -> tuple[Pass, ...]:
+        return Pass.SUMS, Pass.SUMS, Pass.SQUARE
 
     def learn(self, data: TrainingRows) -> None:
         self.mean_ = data.summarised().mean

@@ -9,23 +9,24 @@ import numpy as np
 from mvgen.data.checks import as_finite, as_vector, require_positive, require_whole
 from mvgen.data.frames import Names
 from mvgen.data.subsample import Subsample
-from mvgen.data.training import ColumnSummary, Training
+from mvgen.data.summary import Summary
+from mvgen.data.training import Training, TrainingRows, complete_rows
 from mvgen.errors import InputError, warn
 from mvgen.limits import MAX_CHANNELS
 from mvgen.linalg.eigen import Keep, cut_spectrum
 from mvgen.linalg.floats import Array
-from mvgen.linalg.moments import Moments, moments_of
-from mvgen.linalg.passes import Rows, Source
-from mvgen.matlab.ppca import PPCAResult, Probabilistic, fit_ppca, residual_sizes
-from mvgen.model.profile import Record, Sample
-from mvgen.model.validated import validate_limits
+from mvgen.linalg.moments import moments_of
+from mvgen.linalg.passes import Rows
 from mvgen.solvers.iteration import Iteration
 from mvgen.solvers.pca import Components, Method, fit_components, fit_moments
+from mvgen.solvers.ppca import Probabilistic, fit_ppca, residual_sizes
 from mvgen.steps import alarms
+from mvgen.steps.base import Pass
 from mvgen.steps.latent import Latent
 
 if TYPE_CHECKING:
     from mvgen.matlab.pca import PCAResult
+    from mvgen.matlab.ppca import PPCAResult
 
 
 class Principal(Latent):
@@ -65,23 +66,14 @@ class Principal(Latent):
                 f"the {self.n_components_} components have no variance and are left out of T²"
             )
 
-    def _validated_on(self, subsample: Subsample) -> Self:
-        """`subsample` is a result's, whose y holds the rows' weights."""
-        _, rows, weights = subsample.rows()
-        validate_limits(self.chain, Training(rows), weights, subsample.share)
-        return self
-
-    def _stand_in_rows(self, score: Array, deviation: Array | float, names: Names | None) -> Self:
-        """Take the profile from rows with these scores, and with residuals of the right size."""
-        score = score[~np.isnan(score[:, 0]), : self.n_components_]
-        if len(score) < 2:  # under rows="pairwise", no row need be complete
-            return self.with_arrays(len(self.mean_), record=Record(names))
-        rows = self.invert(score)
+    def _stand_in_rows(
+        self, score: Array, deviation: Array | float, names: Names | None
+    ) -> Training:
+        """Rows with these scores, and with residuals of the right size."""
+        rows = self.invert(score[~np.isnan(score[:, 0]), : self.n_components_])
         if np.any(deviation):
             rows += self._random_residuals(np.random.default_rng(0), len(rows), deviation)
-        return self.with_arrays(
-            len(self.mean_), record=Record(names, profile=Sample(Training(rows)))
-        )
+        return Training(rows, names)
 
 
 class PCA(Principal):
@@ -90,6 +82,8 @@ class PCA(Principal):
     The other options are those of `mvgen.pca`.
     """
 
+    example = "pca(3)"
+    row_options = ("weights", "score0")
     unsaved_options = ("weights", "coeff0", "score0")
 
     def __init__(
@@ -159,8 +153,7 @@ class PCA(Principal):
         return step.with_arrays(p)
 
     @classmethod
-    def from_result(cls, result: PCAResult) -> Self:
-        """The fitted step that gives the result's scores."""
+    def _of_result(cls, result: PCAResult) -> tuple[Self, Training, Subsample]:
         method, fit = result.method, result.components
         step = cls(
             fit.coeff.shape[1],
@@ -171,8 +164,7 @@ class PCA(Principal):
         )
         step._adopt(fit)
         deviation = np.sqrt(result.residual_variance / fit.mean_weight)
-        step._stand_in_rows(result.score, deviation, result.names)
-        return step._validated_on(result.subsample)
+        return step, step._stand_in_rows(result.score, deviation, result.names), result.subsample
 
     def for_fold(self, n_rows: int, weights: Array | None) -> Self:
         step = super().for_fold(n_rows, weights)
@@ -183,21 +175,30 @@ class PCA(Principal):
         )
 
     def _method(self) -> Method:
-        rules = (self.max_iter, self.tol_fun, self.tol_x, self.display)
-        return Method(
-            self.algorithm,
-            self.centered,
-            self.rows,
-            self.weights,
-            self.variable_weights,
-            self.coeff0,
-            self.score0,
-            Iteration(*rules),
-        )
+        options = self.algorithm, self.centered, self.rows, self.weights, self.variable_weights
+        iteration = Iteration(self.max_iter, self.tol_fun, self.tol_x, self.display)
+        return Method(*options, self.coeff0, self.score0, iteration)
 
     @property
-    def fits_gaps(self) -> bool:
+    def fits_gaps(self) -> bool:  # type: ignore[override]
         return self.algorithm == "als" or self.rows == "pairwise"
+
+    @property
+    def whole_table_option(self) -> str | None:
+        if self.weights is not None:
+            return "weights"
+        if self.algorithm == "als":
+            return 'algorithm="als"'
+        return 'rows="pairwise"' if self.rows == "pairwise" else None
+
+    def passes(self, raw: bool) -> tuple[Pass, ...] | None:
+        if self.whole_table_option:
+            return None
+        # A gap is to be refused by its place, which only a pass of its own can tell.
+        return (Pass.SQUARE if self.rows == "all" else Pass.MOMENTS,)
+
+    def prefers_moments(self, n_rows: int, width: int) -> bool:
+        return True
 
     def check_options(self) -> None:
         self._method()
@@ -210,35 +211,26 @@ class PCA(Principal):
             if self.n_components is not None or self.algorithm == "als":
                 raise InputError('explained cannot go with n_components or algorithm="als"')
 
-    def learn(self, data: Training) -> Array | None:
-        keep, scores = Keep(self.n_components, self.explained), None
-        if self.algorithm == "als":
+    def learn(self, data: TrainingRows) -> Array | None:
+        method, keep, scores = self._method(), Keep(self.n_components, self.explained), None
+        if not isinstance(data, Training):
+            summary = data.moments(False, 'X, under rows="all",' if self.rows == "all" else None)
+            moments, source = complete_rows(data, summary, with_y=False)
+            observed = (summary.mean, summary.deviation**2) if summary.has_gaps else None
+            fit = fit_moments(moments, source, method, keep, data.names, observed)
+        elif self.algorithm == "als":
             from mvgen.solvers.als import fit_als
 
-            fit, scores, _ = fit_als(data.X, self._method(), keep, data.names)
+            fit, scores, _ = fit_als(data.X, method, keep, data.names)
         else:
-            fit, moments = fit_components(data.X, self._method(), keep, data.names)
-            if moments is not None and moments.bounds is not None:
-                data.summary = ColumnSummary(moments.mean, *moments.bounds)
+            fit, found = fit_components(data.X, method, keep, data.names)
+            if found is not None and found.bounds is not None:
+                data.summary = Summary.of_moments(found, self.n_features_in_)
+            if data.output_wanted:
+                scores = Rows(data.X).project(fit.mean, fit.projection).scores
         self._adopt(fit)
         self._warn_of_empty_components()
-        if scores is None and data.output_wanted:
-            scores = Rows(data.X).project(self.mean_, self.projection_).scores
         return scores
-
-    def learn_moments(
-        self,
-        moments: Moments,
-        source: Source,
-        names: Names | None = None,
-        observed: tuple[Array, Array] | None = None,
-    ) -> None:
-        """`learn` from the merged summary of complete rows that need not be in memory."""
-        if self.algorithm == "als" or self.weights is not None:
-            raise InputError('weights and algorithm="als" need all the rows at once')
-        keep = Keep(self.n_components, self.explained)
-        self._adopt(fit_moments(moments, source, self._method(), keep, names, observed))
-        self._warn_of_empty_components()
 
 
 def _checked_variances(latent: Any, coeff: Array, scale: Array | None) -> Array:
@@ -266,6 +258,8 @@ def _is_orthonormal(axes: Array) -> bool:
 class PPCA(Principal):
     """Probabilistic PCA, which learns from rows with gaps. It has the options of `mvgen.ppca`."""
 
+    example = "ppca(3)"
+    fits_gaps = True
     saved: ClassVar = {"noise_variance_": float, "signal_variance_": "k"}
     unsaved_options = ("w0",)
 
@@ -288,22 +282,16 @@ class PPCA(Principal):
         self.max_iter, self.tol_fun, self.tol_x, self.display = max_iter, tol_fun, tol_x, display
 
     @classmethod
-    def from_result(cls, result: PPCAResult) -> Self:
-        """The fitted step that gives the result's scores; for rows with gaps, under "project"."""
-        step = cls(len(result.model.lengths))
+    def _of_result(cls, result: PPCAResult) -> tuple[Self, Training, Subsample]:
+        step, deviation = cls(len(result.model.lengths)), np.sqrt(result.model.noise)
         step._adopt_model(result.model, result.distances)
-        step._stand_in_rows(result.score, np.sqrt(result.model.noise), result.names)
-        return step._validated_on(result.subsample)
+        return step, step._stand_in_rows(result.score, deviation, result.names), result.subsample
 
     def for_fold(self, n_rows: int, weights: Array | None) -> Self:
         return super().for_fold(n_rows, weights).set_params(w0=None, display="off")
 
     def _iteration(self) -> Iteration:
         return Iteration(self.max_iter, self.tol_fun, self.tol_x, self.display)
-
-    @property
-    def fits_gaps(self) -> bool:
-        return True
 
     def check_options(self) -> None:
         self._iteration()

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from mvgen.data.blocks import block_height
 from mvgen.data.checks import require_choice, require_whole
+from mvgen.data.folds import partitions
 from mvgen.data.inputs import Responses
-from mvgen.data.subsample import Subsample
-from mvgen.data.training import ColumnSummary, Training
+from mvgen.data.subsample import Subsample, for_limits
+from mvgen.data.summary import Summary
+from mvgen.data.training import Training, TrainingRows, complete_rows
 from mvgen.errors import InputError, warn
 from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import EPS, Array
 from mvgen.linalg.moments import Moments, merge, moments_of
 from mvgen.linalg.passes import Rows, Source
-from mvgen.model.profile import Record, Sample
-from mvgen.model.validated import validate_limits
 from mvgen.steps import alarms
-from mvgen.steps.base import LinearPredictor
+from mvgen.steps.base import LinearPredictor, Pass
 from mvgen.steps.latent import Latent
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 AS_GOOD = 1.02  # a squared error this close to the least does not justify more components
 DEFAULT_FOLDS = 10
+NARROW = 300  # up to so many columns, PLS works from cross-products even when it has the rows
 
 
 class PLS(Latent, LinearPredictor):
@@ -37,6 +38,7 @@ class PLS(Latent, LinearPredictor):
     is within 2% of the least. `cv` then defaults to ten folds.
     """
 
+    example = "pls(3)"
     saved: ClassVar = {"y_loadings_": "m k", "pctvar_": "t k", "vip_": "p", "cv_mse_": "t c?"}
     unsaved_options = ("cv", "mcreps")
 
@@ -58,16 +60,12 @@ class PLS(Latent, LinearPredictor):
         n_jobs: int | None = None,
         max_components: int = 20,
     ) -> None:
-        self.n_components, self.intercept, self.max_components = (
-            n_components,
-            intercept,
-            max_components,
-        )
+        self.n_components, self.max_components = n_components, max_components
+        self.intercept = intercept
         self.cv, self.mcreps, self.seed, self.n_jobs = cv, mcreps, seed, n_jobs
 
     @classmethod
-    def from_result(cls, result: PLSResult) -> Self:
-        """The fitted step that gives the result's scores and predictions."""
+    def _of_result(cls, result: PLSResult) -> tuple[Self, Training, Subsample]:
         if cls.classifies:
             raise InputError("a result of plsregress has no classes: use PLS.from_result")
         fit, stats = result.regression, result.stats
@@ -76,15 +74,9 @@ class PLS(Latent, LinearPredictor):
         step = cls(len(fit.weights), intercept=result.intercept)
         step._adopt(fit, Rows(X))
         step.cv_mse_ = result.mse.astype(np.float64) if result.cross_validated else None
-        target = Responses(Y, result.response_names, result.y_is_vector)
-        sample = Sample(Training(X, result.names, target))
-        record = Record(result.names, target.names, target.is_vector, sample)
-        step.with_arrays(len(fit.x_mean), record=record)
-        subsample = Subsample.of(X, Y, len(fit.weights))
-        _, rows, y = subsample.rows()
-        data = Training(rows, None, replace(target, Y=cast("Array", y)))
-        validate_limits(step.chain, data, share=subsample.share)
-        return step
+        step.y_is_vector = result.y_is_vector
+        data = Training(X, result.names, Responses(Y, result.response_names, result.y_is_vector))
+        return step, data, Subsample.of(X, Y, for_limits(len(fit.weights)))
 
     @property
     def beta_(self) -> Array:
@@ -100,14 +92,44 @@ class PLS(Latent, LinearPredictor):
         require_choice("intercept", self.intercept, (True, False))
         require_whole("max_components", self.max_components, 1)
 
-    def learn(self, data: Training) -> Array | None:
+    @property
+    def most_components(self) -> int:
+        return self.max_components if self.n_components == "cv" else super().most_components
+
+    @property
+    def whole_table_option(self) -> str | None:
+        return "cross-validation" if self.n_components == "cv" or self.cv is not None else None
+
+    def passes(self, raw: bool) -> tuple[Pass, ...] | None:
+        """The second measures the residuals."""
+        return None if self.whole_table_option else (Pass.MOMENTS, Pass.SUMS)
+
+    def prefers_moments(self, n_rows: int, width: int) -> bool:
+        return width <= NARROW and n_rows > block_height(width)
+
+    def learn(self, data: TrainingRows) -> Array | None:
+        if isinstance(data, Training):
+            return self._learn_rows(data)
+        from mvgen.solvers.pls import fit_moments
+
+        summary = data.moments(with_y=True, gap_refusal="X")
+        (moments, source), p = complete_rows(data, summary, with_y=True), self.n_features_in_
+        k = self._count(moments.count, p)
+        fit = fit_moments(moments, source, p, k, self.intercept, summary.precision)
+        fit.warn_if_short()
+        self.cv_mse_ = None
+        self._adopt(fit, source)
+        return None
+
+    def _learn_rows(self, data: Training) -> Array | None:
         from mvgen.solvers.crossval import fit_and_validate, warn_if_unsupported
         from mvgen.solvers.pls import most_components
 
-        Y, choosing = np.ascontiguousarray(data.Y), self.n_components == "cv"
-        rows, k = Rows(data.X, Y), self._count(*data.X.shape)
-        cv = min(DEFAULT_FOLDS, data.n_groups) if choosing and self.cv is None else self.cv
-        repeats = data.partitions(cv, self.mcreps, self.seed)
+        assert data.target is not None
+        rows, k, cv = data.rows(with_y=True), self._count(*data.X.shape), self.cv
+        if (choosing := self.n_components == "cv") and cv is None:
+            cv = min(DEFAULT_FOLDS, len(rows if data.groups is None else np.unique(data.groups)))
+        repeats = partitions(cv, data.X, data.target.truth, self.mcreps, self.seed, data.groups)
         fit, mse = fit_and_validate(rows, k, self.intercept, repeats, self.n_jobs, data.names)
         self.cv_mse_ = mse
         if choosing:
@@ -121,29 +143,12 @@ class PLS(Latent, LinearPredictor):
             warn_if_unsupported(mse[:, : fit.rank + 1])
         fit.warn_if_short()
         if fit.extent is not None:
-            data.summary = ColumnSummary(*fit.extent)
+            data.summary = Summary.of_extent(len(rows), fit.extent[0], fit.extent[1:])
         with serial_blas(rows.large):
             self._adopt(fit, rows)
         if fit.scores is None and data.output_wanted:
             return rows.project(self.mean_, self.projection_).scores
         return fit.scores
-
-    def learn_moments(self, moments: Moments, source: Source, precision: float = EPS) -> None:
-        """`learn` from the merged summary of [X Y], whose rows need not be in memory.
-
-        `precision` is the epsilon of the type in which X was stored.
-        """
-        from mvgen.solvers.pls import fit_moments
-
-        if self.n_components == "cv" or self.cv is not None:
-            raise InputError("cross-validation needs all the rows at once")
-        p = self.n_features_in_
-        fit = fit_moments(
-            moments, source, p, self._count(moments.count, p), self.intercept, precision
-        )
-        fit.warn_if_short()
-        self.cv_mse_ = None
-        self._adopt(fit, source)
 
     def for_fold(self, n_rows: int, weights: Array | None) -> Self:
         return super().for_fold(n_rows, weights).set_params(cv=None, mcreps=1)
@@ -189,4 +194,5 @@ def _fewest_good(mse: Array | None) -> int:
 class PLSDA(PLS):
     """PLS on one column for each class. The label is the class with the greatest prediction."""
 
+    example = "plsda(3)"
     classifies = True

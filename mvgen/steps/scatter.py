@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from mvgen.data.blocks import map_blocks
 from mvgen.data.checks import require_choice, require_whole
 from mvgen.data.inputs import per_channel
 from mvgen.data.training import Training, TrainingRows
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
-from mvgen.model.chain import map_blocks
-from mvgen.steps.base import Step
+from mvgen.steps.base import Pass, Step
 
 FLAT = 1e-12
 """A row whose variation is below this share of its mean is flat but for rounding."""
@@ -22,22 +22,19 @@ FLAT = 1e-12
 class RowScaler(Step):
     """A step that divides each row by a measure of its size, and cannot answer a flat one."""
 
+    learns_from_rows = False
     saved: ClassVar = {"floor_": float}
 
     floor_: float
     """0 on raw readings. After other steps a flat row arrives as rounding noise around zero, which
     only the sizes of the training rows can tell from a signal."""
 
-    @property
-    def learns_from_rows(self) -> bool:
-        return False
-
     def measure(self, Z: Array) -> tuple[Array, Array, Array, Array | float]:
         """The numerators; and as columns the divisors, their sizes and the rows' means."""
         raise NotImplementedError
 
-    def passes(self, raw: bool) -> int:
-        return self.learns_from_rows + (not raw)
+    def passes(self, raw: bool) -> tuple[Pass, ...]:
+        return (Pass.SUMS,) * (self.learns_from_rows + (not raw))
 
     def learn(self, data: TrainingRows) -> None:
         self.floor_ = 0.0
@@ -101,6 +98,8 @@ def _row_lengths(Z: Array) -> Array:
 class SNV(RowScaler):
     """Standard normal variate: each row less its mean, over its deviation (divisor p - ddof)."""
 
+    example = "snv"
+
     def __init__(self, ddof: int = 1) -> None:
         self.ddof = ddof
 
@@ -124,6 +123,8 @@ class MSC(RowScaler):
     The reference is the mean training row unless one is given.
     """
 
+    example = "msc"
+    spectrum_options = ("reference",)
     saved: ClassVar = {"reference_": "p"}
 
     reference_: Array
@@ -132,13 +133,13 @@ class MSC(RowScaler):
         self.reference = reference
 
     @property
-    def learns_from_rows(self) -> bool:
+    def learns_from_rows(self) -> bool:  # type: ignore[override]
         return self.reference is None
 
     def learn(self, data: TrainingRows) -> None:
         reference = self.reference
         if reference is None:
-            reference, low, high, _ = data.summarised()
+            reference, low, high = data.summarised().extent
             if not reference.std() > FLAT * max(high.max(), -low.min()):
                 raise InputError("the mean training row is flat, so it cannot be the reference")
         self.reference_ = per_channel(reference, self.n_features_in_, data.names, "reference")
@@ -160,6 +161,8 @@ class MSC(RowScaler):
 
 class Normalize(RowScaler):
     """Each row over its length ("l2"), its sum of magnitudes ("l1") or the greatest ("max")."""
+
+    example = "normalize(l1)"
 
     def __init__(self, norm: str = "l2") -> None:
         self.norm = norm

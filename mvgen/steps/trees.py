@@ -9,7 +9,6 @@ from mvgen.data.training import Training
 from mvgen.errors import InputError
 from mvgen.limits import MAX_TREE_NODES
 from mvgen.linalg.floats import Array
-from mvgen.solvers.cart import grow_tree, mean_of_trees
 from mvgen.solvers.nodes import LEAF, NAN_RIGHT, NAN_STOPS, Nodes
 from mvgen.steps.base import Imported, Predictor
 
@@ -21,14 +20,11 @@ class TreeModel(Predictor):
     """The mean, over one or more trees, of the value at the node that a row reaches."""
 
     takes_nan = True
+    fits_gaps = True
     screens_input = True
     saved: ClassVar = {"nodes_": Nodes}
 
     nodes_: Nodes
-
-    @property
-    def fits_gaps(self) -> bool:
-        return True
 
     @property
     def n_values_(self) -> int:
@@ -39,6 +35,8 @@ class TreeModel(Predictor):
         return self.classifies
 
     def values(self, Z: Array) -> Array:
+        from mvgen.solvers.cart import mean_of_trees
+
         return mean_of_trees(self.nodes_, Z)
 
     def probabilities(self, values: Array) -> Array:
@@ -128,6 +126,7 @@ class Tree(TreeModel):
     NaN at a cut stops there, and takes that node's class. A row of NaN alone has no answer.
     """
 
+    example = "tree(max_depth=4)"
     classifies = True
 
     def __init__(
@@ -150,6 +149,8 @@ class Tree(TreeModel):
                 require_whole(name, getattr(self, name), 0)
 
     def learn(self, data: Training) -> None:
+        from mvgen.solvers.cart import grow_tree
+
         data.require_finite(allow_nan=True)
         self.nodes_ = grow_tree(data.X, data.labels.codes, **self.get_params())
         require_node_count(len(self.nodes_.feature))

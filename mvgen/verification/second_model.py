@@ -35,7 +35,7 @@ def second_model(model: Pipeline) -> Pipeline:
                 rows = map_blocks(steps[-1].apply, rows)
     second = copy(model)
     second.steps = tuple(steps)
-    profile = Sample(Training(probes)).profile(second.chain)
+    profile = Sample.of(Training(probes)).profile(second.heads)
     second.record = replace(model.record, profile=profile, original=None)
     if "diagnose" not in model.functions:
         return second

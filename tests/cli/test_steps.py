@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import mvgen
-from mvgen.cli.steps import STEP_NAMES, parse_steps
-from mvgen.steps.base import Step
+from mvgen.cli.steps import parse_steps
+from mvgen.steps.registry import public_steps
 
 EXAMPLES = {
     "select(temp, ch1..ch9, 'a, b', 3)": lambda: mvgen.Select(["temp", "ch1..ch9", "a, b", 3]),
@@ -36,10 +36,14 @@ def test_text_gives_the_step_that_python_would(text):
     assert repr(step.get_params()) == repr(expected.get_params())
 
 
-def test_every_public_step_is_covered():
-    public = {name: getattr(mvgen, name) for name in mvgen.__all__ if name[0].isupper()}
-    steps = {name for name, kind in public.items() if issubclass(kind, Step)}
-    assert steps == set(STEP_NAMES) == {type(make()).__name__ for make in EXAMPLES.values()}
+@pytest.mark.parametrize("name", public_steps())
+def test_a_steps_example_gives_it_and_is_shown_after_a_mistake(name):
+    example = public_steps()[name].example
+    (step,) = parse_steps(example)
+    assert type(step) is getattr(mvgen, name)
+    assert repr(parse_steps(step.describe())) == repr([step])
+    with pytest.raises(mvgen.InputError, match=f"The steps are: .*{re.escape(example)}"):
+        parse_steps("wavelet")
 
 
 def test_a_description_can_be_typed_back():
@@ -95,11 +99,9 @@ def test_any_text_gives_a_model_or_an_input_error():
         "[]",
     ]
     X = random.normal(size=(12, 20))
-    outcomes = set()
+    outcomes, texts = set(), [*EXAMPLES, *(kind.example for kind in public_steps().values())]
     for _ in range(1500):
-        tokens = re.findall(
-            r"\w+|.", ", ".join(random.choice(list(EXAMPLES), random.integers(1, 3)))
-        )
+        tokens = re.findall(r"\w+|.", ", ".join(random.choice(texts, random.integers(1, 3))))
         for position in random.integers(len(tokens), size=random.integers(3)):
             tokens[position] = pieces[random.integers(len(pieces))]
         try:

@@ -21,7 +21,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 import mvgen
 from mvgen import InputError, convert
 from mvgen.importers import from_chemotools, from_sklearn
-from mvgen.model.file import from_bytes
+from mvgen.model.file.read import from_bytes
 from tests.model.samples import correlated, tecator, wine
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

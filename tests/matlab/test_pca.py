@@ -138,7 +138,7 @@ def named(column):
         (named(np.inf), {}, "X holds infinity in row 0, column 'c'"),
         (named(0.1), {"variable_weights": "variance"}, "column 'c' of X is constant"),
         (named(0.1)[:3], {"variable_weights": "variance"}, "column 'c' of X is constant"),
-        (named("text"), {}, "X must be a dense table of real numbers"),
+        (named("text"), {}, "row 0, column 'c' is 'text'"),
         (SMALL * 1e200, {}, "overflow"),
         (SMALL.T * 1e200, {}, "overflow"),
         (SMALL + 1j, {}, "complex"),

@@ -12,7 +12,7 @@ from sklearn import cross_decomposition, decomposition, ensemble, linear_model
 from sklearn.pipeline import make_pipeline
 
 import mvgen as mv
-from mvgen.model.migration import VERSION
+from mvgen.model.file.migration import VERSION
 from tests.model.samples import tecator, wine
 
 SAVED = Path(__file__).parent / "saved"

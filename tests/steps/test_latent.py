@@ -1,7 +1,5 @@
 """The steps PCA, PPCA, PLS and PLSDA, against the functions and against other libraries."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 from sklearn.cross_decomposition import PLSRegression
@@ -9,8 +7,7 @@ from sklearn.model_selection import KFold
 
 import mvgen
 from mvgen import PCA, PLS, PLSDA, PPCA, InputError, MvgenWarning, Pipeline
-from mvgen.linalg.moments import merge
-from mvgen.linalg.passes import Rows
+from mvgen.data import blocks
 from tests.matlab.references import assert_close, graded, responses, with_gaps
 from tests.support import dataset
 
@@ -126,25 +123,16 @@ def test_a_result_gives_probes_like_its_rows(shape):
     assert q == pytest.approx(expected, rel=0.4)
 
 
-@dataclass
-class Chunks:
-    parts: list
-
-    def map(self, work):
-        return map(work, self.parts)
-
-
 @pytest.mark.parametrize("decades", [1, 6])
 @pytest.mark.parametrize("step", [PCA(7), PCA(3, variable_weights="variance"), PLS(7)], ids=str)
-def test_a_fit_from_merged_summaries_equals_the_fit_in_memory(step, decades):
+def test_a_fit_from_merged_summaries_equals_the_fit_in_memory(step, decades, monkeypatch):
     X = graded(900, 8, decades) + 100
     Y = responses(X, 2) if step.supervised else None
-    whole, pieces = step.unfitted().fit(X, Y), step.unfitted()
-    source = Chunks([Rows(X, Y).pick(slice(start, start + 250)) for start in range(0, 900, 250)])
-    pieces.n_features_in_ = 8
-    pieces.learn_moments(merge(source.map(Rows.moments)), source)
+    monkeypatch.setattr(blocks, "CELLS", 250 * 8)
+    whole, pieces = step.unfitted().fit(X, Y), step.unfitted().fit([X], Y)
     assert_close(pieces.transform(X), whole.transform(X), 1e-8)
-    assert pieces.limits_ == pytest.approx(whole.alarm_limits(0.99, False), rel=1e-7, abs=0)
+    classical = whole.alarm_limits(0.99, False)
+    assert pieces.alarm_limits(0.99, False) == pytest.approx(classical, rel=1e-7, abs=0)
 
 
 def test_components_without_variance_are_left_out_of_t2():

@@ -1,26 +1,21 @@
 """Limits of T² and Q from rows that the fit did not see."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
-from mvgen.data.training import Training
 from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array
 from mvgen.linalg.passes import Rows
 from mvgen.model.chain import Chain
-from mvgen.model.left_out import FOLDS, LeftOut
-from mvgen.model.quantiles import FEWEST_VALUES, quantiles
+from mvgen.model.fitting.memory import InMemory
+from mvgen.model.limits.left_out import FOLDS, LeftOut
+from mvgen.model.limits.quantiles import FEWEST_VALUES, quantiles
 from mvgen.steps import alarms
-from mvgen.steps.deferred import Deferred
-
-if TYPE_CHECKING:
-    from mvgen.steps.latent import Latent
+from mvgen.steps.latent import DeferredLimits, Latent
 
 ROOTS = 4, 12
 """In which the tails of T² and Q are taken as normal. The cube root suits a chi-square (Wilson and
@@ -28,7 +23,7 @@ Hilferty), but real rows have heavier tails, and the Q of spectra is nearly log-
 
 
 def validate_limits(
-    chain: Chain, data: Training, weights: Array | None = None, share: float = 1.0
+    chain: Chain, data: InMemory, weights: Array | None = None, share: float = 1.0
 ) -> None:
     """Give the latent step its limits, from a private copy of this share of its training rows."""
     defer_limits(chain, lambda own: _from_training(LeftOut(own, data, weights, share)))
@@ -45,7 +40,7 @@ def defer_limits(chain: Chain, work: Callable[[Chain], Array | None]) -> None:
         with np.errstate(all="ignore"):
             return work(own)
 
-    latent.deferred_limits = Deferred(table)
+    latent.deferred_limits = DeferredLimits(table)
 
 
 def _from_training(left_out: LeftOut) -> Array | None:

@@ -15,11 +15,12 @@ from sklearn.preprocessing import StandardScaler
 
 import mvgen
 from mvgen import MSC, PCA, PLS, PLSDA, PPCA, SNV, InputError, Pipeline, SavGol, Standardize
-from mvgen.model.file import from_bytes
-from mvgen.model.left_out import LeftOut
-from mvgen.model.quantiles import quantiles
+from mvgen.model.file.read import from_bytes
+from mvgen.model.limits.left_out import LeftOut
+from mvgen.model.limits.quantiles import quantiles
+from tests.model.fitting.conftest import small_blocks  # noqa: F401
+from tests.model.fitting.streams import FORMS, pieces, table
 from tests.model.samples import correlated
-from tests.model.streams import FORMS, pieces, small_blocks, table  # noqa: F401
 from tests.support import dataset, spectra
 
 NEW = 600  # rows
@@ -187,7 +188,7 @@ def test_wide_rows_have_the_limits_that_folds_on_every_channel_give(
         return Pipeline(*steps).fit(np.asarray(X, dtype), y).limits_
 
     shortened = limits()
-    monkeypatch.setattr("mvgen.model.left_out.WIDE", np.inf)
+    monkeypatch.setattr("mvgen.model.limits.left_out.WIDE", np.inf)
     assert_allclose(shortened, limits(), rtol=1e-6)
 
 

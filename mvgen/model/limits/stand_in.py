@@ -10,12 +10,17 @@ from typing import cast
 import numpy as np
 
 from mvgen.data.inputs import Responses
-from mvgen.data.training import Training
-from mvgen.errors import InputError, held_warnings
 from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain
-from mvgen.model.left_out import FOLDS, LeftOut, latent_input
-from mvgen.model.validated import defer_limits, limit_table, quantile_curves, statistic_quantiles
+from mvgen.model.fitting.memory import InMemory
+from mvgen.model.functions import DIAGNOSE
+from mvgen.model.limits.left_out import FOLDS, LeftOut, fitted_chain, latent_input
+from mvgen.model.limits.validated import (
+    defer_limits,
+    limit_table,
+    quantile_curves,
+    statistic_quantiles,
+)
 from mvgen.steps.base import LinearPredictor, Step
 from mvgen.steps.channelwise import Standardize
 from mvgen.steps.latent import Latent
@@ -25,13 +30,13 @@ from mvgen.steps.pls import PLS
 FEWEST_SAMPLE_ROWS = 10
 
 
-def validate_on_sample(chain: Chain, data: Training) -> None:
+def validate_on_sample(chain: Chain, data: InMemory) -> None:
     """`data` is a private copy of the sample, or of its subsample."""
-    if "diagnose" in chain.functions:
+    if DIAGNOSE.suits(chain):
         defer_limits(chain, partial(_from_sample, data))
 
 
-def _from_sample(data: Training, chain: Chain) -> Array | None:
+def _from_sample(data: InMemory, chain: Chain) -> Array | None:
     latent, Z = cast("Latent", chain.latent), latent_input(chain, data.X)
     statistics, complete = chain.monitor(data.X), np.isfinite(Z).all(axis=1)
     if (n_rows := int(complete.sum())) < FEWEST_SAMPLE_ROWS:
@@ -54,15 +59,12 @@ def _stand_in(chain: Chain, Z: Array, groups: Array | None) -> LeftOut | None:
         target = Responses(latent.values(Z), None, is_vector=False)
     if latent.residual_scale_ is not None:
         Z = Z * latent.residual_scale_
-    data, steps = Training(Z, None, target, False, groups), [last]
+    data, steps = InMemory(Z, None, target, False, groups), [last]
     scaled = any(isinstance(step, Standardize) and step.scale for step in chain.steps)
-    try:
-        if scaled or latent.residual_scale_ is not None:  # the scales came from the rows too
-            unit = Standardize().fit(Z).scale_
-            restore = Standardize().with_arrays(p, mean_=np.zeros(p), scale_=1 / unit)
-            steps = [Standardize(center=False), restore, last]
-        with held_warnings():
-            (stand_in := Chain(tuple(steps), "reject")).fit(data, output_wanted=False)
-    except InputError:
-        return None
-    return LeftOut(stand_in, data)
+    if scaled or latent.residual_scale_ is not None:  # the scales came from the rows too
+        if not fitted_chain((scaler := Standardize(),), "reject", data):
+            return None
+        restore = Standardize().with_arrays(p, mean_=np.zeros(p), scale_=1 / scaler.scale_)
+        steps = [Standardize(center=False), restore, last]
+    stand_in = fitted_chain(tuple(steps), "reject", data)
+    return None if stand_in is None else LeftOut(stand_in, data)

@@ -1,5 +1,6 @@
 """What cannot be fitted a block at a time, and what the user is told."""
 
+import pickle
 import re
 
 import dask.array as da
@@ -22,7 +23,7 @@ from mvgen import (
     Standardize,
     Tree,
 )
-from tests.model.streams import (
+from tests.model.fitting.streams import (
     FORMS,
     N,
     Reader,
@@ -31,7 +32,6 @@ from tests.model.streams import (
     mapped,
     pairs,
     pieces,
-    small_blocks,  # noqa: F401
     table,
 )
 from tests.support import dataset
@@ -158,3 +158,14 @@ def test_chunks_that_do_not_fit_together():
             PLS(2).fit(source, y)
     with pytest.raises(InputError, match="labels of one kind"):
         PLSDA(2).fit([(X[:9], np.arange(9) % 2), (X[:9], np.repeat(["0", "1", "2"], 3))])
+
+
+@pytest.mark.parametrize("form", ["pairs", "dask"])
+def test_an_error_carries_its_row_and_step_even_through_a_pickle(form, tmp_path):
+    X, Y, _ = table()
+    X[2500, 7] = np.nan
+    with pytest.raises(InputError) as caught:
+        Pipeline(Select(range(9)), SNV(), PLS(2)).fit(*FORMS[form](X, Y, tmp_path))
+    for error in caught.value, pickle.loads(pickle.dumps(caught.value)):
+        assert (error.step, error.row) == ("SNV", 2500)
+        assert str(error) == "SNV: X holds NaN in row 2500, column 7"

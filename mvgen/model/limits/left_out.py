@@ -6,21 +6,21 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
 from mvgen.data.folds import group_folds, row_folds
-from mvgen.data.inputs import Labels, Responses
-from mvgen.data.training import Training
+from mvgen.data.inputs import Labels
 from mvgen.errors import InputError, held_warnings
 from mvgen.linalg.floats import Array
 from mvgen.linalg.passes import Rows, in_row_space
-from mvgen.model.chain import Chain, map_blocks
-
-if TYPE_CHECKING:
-    from mvgen.steps.base import Step
-    from mvgen.steps.latent import Latent
+from mvgen.model.chain import Chain
+from mvgen.model.fitting.driver import fit_heads
+from mvgen.model.fitting.memory import InMemory
+from mvgen.model.heads import Heads
+from mvgen.steps.base import Step
+from mvgen.steps.latent import Latent
 
 FOLDS = 8
 WIDE = 4  # channels for each row, from which the folds are cheaper in the rows' own space
@@ -32,7 +32,7 @@ class LeftOut:
     """A fitted chain with its own copy of the training rows, or of a large table's subsample."""
 
     chain: Chain
-    data: Training
+    data: InMemory
     weights: Array | None = None
     share: float = 1.0
     """Of the training rows, that `data` holds."""
@@ -44,10 +44,8 @@ class LeftOut:
     def past_fixed_steps(self) -> LeftOut:
         """The same without the leading steps that no fold would change, which then run once."""
         steps, data = list(self.chain.steps), self.data
-        while len(steps) > 1 and _is_fixed(step := steps[0]):
-            X, raw = map_blocks(step.apply, data.X), data.raw and not step.computes
-            data = replace(data, X=X, raw=raw)
-            del steps[0]
+        while len(steps) > 1 and _is_fixed(steps[0]):
+            data = data.after(steps.pop(0), None, ())
         return replace(self, chain=Chain(tuple(steps), self.chain.missing), data=data)
 
     @cached_property
@@ -81,7 +79,7 @@ class LeftOut:
                 answers[test] = formula(refit, data.X[test])
         return answers
 
-    def _shortened(self) -> Training:
+    def _shortened(self) -> InMemory:
         """Wide rows in fewer coordinates, if the chain answers alike for any rotation of them."""
         (n, p), latent = self.data.X.shape, self._latent
         plain = len(self.chain.steps) == 1 and latent.residual_scale_ is None
@@ -91,7 +89,7 @@ class LeftOut:
         return self.data if X is None else replace(self.data, X=X)
 
     def _folds(self, rows: Array) -> Array:
-        data = self.data if len(rows) == len(self.data.X) else _rows_of(self.data, rows)
+        data = self.data if len(rows) == len(self.data.X) else self.data.pick(rows)
         units = len(rows) if data.groups is None else len(np.unique(data.groups))
         ample = self.share < 0.5 and units >= AMPLE_ROWS * self._latent.n_features_out_
         n_folds = 2 if ample else FOLDS
@@ -101,40 +99,34 @@ class LeftOut:
         classes = data.target.codes if isinstance(data.target, Labels) else None
         return row_folds(Z if scale is None else Z * scale, self.fitted[rows, 1], classes, n_folds)
 
-    def _refit(self, data: Training, rows: Array, n_usable: int) -> Chain | None:
+    def _refit(self, data: InMemory, rows: Array, n_usable: int) -> Chain | None:
         if n_usable < 2:
             return None
         weights = None if self.weights is None else self.weights[rows]
         steps = tuple(
-            _frozen(step) if _is_fixed(step) else step.for_fold(n_usable, weights)
+            copy(step).with_arrays(step.n_features_in_)
+            if _is_fixed(step)
+            else step.for_fold(n_usable, weights)
             for step in self.chain.steps
         )
-        chain = Chain(steps, self.chain.missing)
-        try:
-            with held_warnings():  # the user's own fit has said what there is to say
-                chain.fit(_rows_of(data, rows), output_wanted=False)
-        except InputError:
-            return None
-        return chain
+        return fitted_chain(steps, self.chain.missing, data.pick(rows))
+
+
+def fitted_chain(steps: tuple[Step, ...], missing: str, data: InMemory) -> Chain | None:
+    """None if these rows do not allow a fit."""
+    heads = Heads((), {"": steps}, missing)
+    try:
+        with held_warnings():  # the user's own fit has said what there is to say
+            fit_heads(heads, data)
+    except InputError:
+        return None
+    return heads.chain
 
 
 def latent_input(chain: Chain, X: Array) -> Array:
     return next(Z for step, Z in chain.inputs_of_steps(X) if step is chain.latent)
 
 
-def _rows_of(data: Training, rows: Array) -> Training:
-    target, groups = data.target, None if data.groups is None else data.groups[rows]
-    if isinstance(target, Responses):
-        target = replace(target, Y=target.Y[rows])
-    elif isinstance(target, Labels):
-        target = replace(target, codes=target.codes[rows])
-    return Training(data.X[rows], None, target, data.raw, groups)
-
-
 def _is_fixed(step: Step) -> bool:
     """Such a step is not fitted again, also because its options may be the user's own arrays."""
-    return not step.projects and (step.frozen or step.passes(raw=True) == 0)
-
-
-def _frozen(step: Step) -> Step:
-    return copy(step).with_arrays(step.n_features_in_)
+    return not step.projects and (step.frozen or step.passes(raw=True) == ())

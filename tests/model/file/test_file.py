@@ -11,12 +11,21 @@ from numpy.testing import assert_array_equal
 
 import mvgen
 from mvgen import LDA, PCA, PLS, SNV, InputError, Tree
-from mvgen.model import file
-from mvgen.model.file import from_bytes
+from mvgen.model.file import write
+from mvgen.model.file.migration import VERSION
+from mvgen.model.file.read import from_bytes
+from mvgen.steps.registry import known_steps, public_steps
 from tests.model.samples import correlated, tecator
 from tests.model.write_saved_models import SAVED, answers, example_models
+from tests.pipelines import example_case
 
-examples = cache(example_models)
+
+@cache
+def examples():
+    """Those of the saved files, and one for each step's own example."""
+    cases = {name: example_case(name) for name in public_steps()}
+    fitted = {name: (model.fit(X, y), X[:5]) for name, (model, X, y) in cases.items()}
+    return example_models() | fitted
 
 
 def unpack(content):
@@ -52,6 +61,8 @@ def tree():
 
 
 def test_every_step_survives_a_round_trip():
+    kinds = {type(step).__name__ for model, _ in examples().values() for step in model.steps}
+    assert kinds == set(known_steps())
     for model, rows in examples().values():
         loaded = from_bytes(model.to_bytes())
         assert loaded.to_bytes() == model.to_bytes()
@@ -59,6 +70,7 @@ def test_every_step_survives_a_round_trip():
         assert loaded.feature_names_in_ == model.feature_names_in_
         assert repr(loaded.validation_) == repr(model.validation_)
         for ours, theirs in zip(loaded.steps, model.steps, strict=True):
+            assert type(ours) is type(theirs)
             assert all(hasattr(ours, name) for name in vars(theirs) if name.endswith("_"))
         for name, expected in answers(model, rows).items():
             np.testing.assert_allclose(
@@ -66,7 +78,7 @@ def test_every_step_survives_a_round_trip():
             )
 
 
-@pytest.mark.parametrize("version", range(1, file.VERSION + 1))
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_files_of_every_version_still_give_their_answers(version):
     kinds = set()
     for path in (SAVED / f"version{version}").glob("*.mvgen"):
@@ -78,7 +90,7 @@ def test_files_of_every_version_still_give_their_answers(version):
                 actual[name], values, rtol=1e-8, atol=1e-10, err_msg=path.name
             )
         kinds |= {type(step).__name__ for step in model.steps}
-    assert kinds == set(file.STEP_HOMES)
+    assert len(kinds) == 20  # every step that there was when these versions were written
 
 
 def test_a_file_of_version_1_keeps_its_classical_limits_until_it_is_given_rows():
@@ -152,6 +164,8 @@ def test_what_cannot_be_saved(tmp_path):
 
     with pytest.raises(InputError, match="Mine is not one of mvgen's own steps"):
         Mine().fit(correlated(5, 3)).save(tmp_path / "model")
+    with pytest.raises(InputError, match="SNV is not one of mvgen's own steps"):
+        type("SNV", (SNV,), {})().fit(correlated(5, 3)).save(tmp_path / "model")
     with pytest.raises(mvgen.NotFittedError):
         LDA().save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
@@ -165,7 +179,7 @@ def test_a_truncated_file(tree):
 
 
 def test_a_newer_file(tree):
-    newer = file.VERSION + 1
+    newer = VERSION + 1
     with pytest.raises(InputError, match=f"version {newer}, which is newer"):
         from_bytes(edited(tree, lambda description, _: description.update(version=newer)))
     with pytest.raises(InputError, match="does not know, 'Wavelet'"):
@@ -177,7 +191,7 @@ def test_a_newer_file(tree):
 def test_a_file_too_large_once_unpacked(tree, monkeypatch):
     members = unpack(tree.to_bytes())
     assert from_bytes(pack(members, zipfile.ZIP_DEFLATED)).to_bytes() == tree.to_bytes()
-    monkeypatch.setattr(file, "MAX_MODEL_BYTES", 10**6)
+    monkeypatch.setattr(write, "MAX_MODEL_BYTES", 10**6)
     with pytest.raises(InputError, match="too large"):
         from_bytes(pack(members | {"arrays/0.npy": bytes(10**6)}, zipfile.ZIP_DEFLATED))
     wide = pd.DataFrame(correlated(3, 3_000))
@@ -236,7 +250,13 @@ def damage(content, chance):
         array = np.load(io.BytesIO(members[name]))
         numbers = array if array.dtype.kind in "if" else np.zeros(3)
         shapes = [array[1:], array[:0], array[None], array.T, array.astype(str)]
-        values = [-numbers, numbers * 0, numbers + np.nan, numbers + np.inf, numbers + 1e300]
+        values = [
+            -numbers,
+            np.zeros_like(numbers),
+            numbers + np.nan,
+            numbers + np.inf,
+            numbers + 1e300,
+        ]
         members[name] = npy(chance.choice(shapes + values).copy())
     else:
         holder, key = chance.choice(slots(description))

@@ -8,19 +8,11 @@ from mvgen.data.checks import require_whole
 from mvgen.data.inputs import factorize
 from mvgen.errors import InputError
 from mvgen.limits import MAX_CHANNELS, MAX_CLASSES
-from mvgen.model.chain import in_step
-from mvgen.model.pipeline import Pipeline
-from mvgen.model.probes import N_PROBES, answerable
+from mvgen.model.base import Model
+from mvgen.model.heads import Heads
+from mvgen.model.probes import N_PROBES, answerable, profiled
 from mvgen.model.profile import Profile, Record
-from mvgen.steps.base import Predictor, Step
-
-
-def saved_attributes(step: Step) -> dict[str, Any]:
-    """`saved`, gathered over the step's classes."""
-    saved = {"classes_": np.ndarray} if step.classifies else {}
-    for kind in reversed(type(step).__mro__):
-        saved |= vars(kind).get("saved", {})
-    return saved
+from mvgen.steps.base import Predictor, Step, in_step
 
 
 def check_step(step: Step) -> None:
@@ -31,7 +23,7 @@ def _check_attributes(step: Step) -> None:
     step.check_options()
     require_whole("the number of inputs", step.n_features_in_, 1, MAX_CHANNELS)
     sizes = {"p": step.n_features_in_}
-    for name, form in saved_attributes(step).items():
+    for name, form in step.saved_attributes().items():
         _require_form(name, getattr(step, name), form, sizes)
     with np.errstate(all="ignore"):
         step.check_arrays()
@@ -41,52 +33,45 @@ def _check_attributes(step: Step) -> None:
         _require(len(factorize(classes, "classes_")[0]) == len(classes), "classes_")
 
 
-def check_model(model: Pipeline) -> None:
-    record, chain = model.record, model.chain
+def check_model(model: Model) -> None:
+    record, heads = model.record, model.heads
     _require(isinstance(record, Record) and record.original is None, "the record")
-    n_values = chain.predictor.n_values_ if chain.predictor else None
-    n_responses = n_values if model.classes_ is None else 1
+    n_responses = 1 if heads.classifies else heads.n_values_ or None
     _require_names("feature_names", record.feature_names, model.n_features_in_)
     _require_names("response_names", record.response_names, n_responses)
     _require(record.y_is_vector is False or (record.y_is_vector, n_responses) == (True, 1), "y")
     limits = record.limits
     _require(len(limits) == 2 and all(x is None or 0 < x <= np.inf for x in limits), "limits")
-    for scores in record.validation:
-        scores.require_match(model)
-    _check_profile(model, n_values)
+    for metrics in record.validation:
+        metrics.require_match(heads)
+    _check_profile(heads, record.profile)
     with np.errstate(all="ignore"):
         _require(all(limit >= 0 for limit in model.limits_), "limits")
 
 
-def _check_profile(model: Pipeline, n_values: int | None) -> None:
-    profile, chain = model.record.profile, model.chain
+def _check_profile(heads: Heads, profile: Any) -> None:
     if not isinstance(profile, Profile):
         raise InputError("the profile is missing")
-    sizes = {"p": model.n_features_in_, "predict": n_values or 0}
-    if "transform" in chain.functions:
-        sizes["transform"] = chain.transformers[-1].n_features_out_
-    _require_form("training_rmse", profile.training_rmse, "predict?", sizes)
+    sizes = {"p": heads.steps[0].n_features_in_, "values": heads.n_values_}
+    _require_form("training_rmse", profile.training_rmse, "values?", sizes)
     for name, axes in {"probes": "n p", "mean": "p", "low": "p", "high": "p"}.items():
         _require_form(name, getattr(profile, name), axes, sizes)
         _require(np.isfinite(getattr(profile, name)).all(), name)
-    for function in {"predict", "transform"}.intersection(chain.functions):
-        _require_form("a spread", profile.spreads[function], function, sizes)
-        _require((profile.spreads[function] >= 0).all(), "a spread")
-    _require(len(profile.margins) in (0, len(model.steps)), "the margins")
-    for (step, Z), margins in zip(
-        chain.inputs_of_steps(profile.probes), profile.margins, strict=False
-    ):
+    _require((profile.low <= profile.high).all(), "the range of the inputs")
+    if len(profile.probes) > N_PROBES or not answerable(heads, profile.probes).all():
+        raise InputError("the model cannot answer its own probe rows")
+    for name, outputs in profiled(heads, profile.probes[:1]).items():
+        _require_form("a spread", profile.spreads[name], "m", {"m": outputs.shape[1]})
+        _require((profile.spreads[name] >= 0).all(), "a spread")
+    _require(len(profile.margins) in (0, len(heads.steps)), "the margins")
+    inputs = heads.inputs_of_steps(profile.probes)
+    for (step, Z), margins in zip(inputs, profile.margins, strict=False):
         with np.errstate(all="ignore"):
             alike = step.margins(Z)
-        _require_form(
-            "a margin",
-            margins,
-            type(None) if alike is None else "m",
-            {"m": 0 if alike is None else len(alike)},
-        )
-    _require((profile.low <= profile.high).all(), "the range of the inputs")
-    if len(profile.probes) > N_PROBES or not answerable(chain, profile.probes).all():
-        raise InputError("the model cannot answer its own probe rows")
+        if alike is None:
+            _require(margins is None, "a margin")
+        else:
+            _require_form("a margin", margins, "m", {"m": len(alike)})
 
 
 def _require_form(name: str, value: Any, form: Any, sizes: dict[str, int]) -> None:

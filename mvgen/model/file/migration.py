@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.model.codec import Decoder
-from mvgen.model.pipeline import Pipeline
+from mvgen.model.file.codec import Decoder
+from mvgen.model.heads import Heads
 from mvgen.model.probes import coarse_range, deviations_of, draw_probes
+from mvgen.model.profile import Profile
 
 Description = dict[str, Any]
 
@@ -42,10 +43,9 @@ def migrate(description: Description, decoder: Decoder) -> None:
             change(description, decoder)
 
 
-def conceal_rows(model: Pipeline) -> None:
+def concealed(heads: Heads, old: Profile) -> Profile:
     """Version 1's ranges and probes could give a training row away, so no copy or C gets them."""
-    old = model.profile_
     deviations = deviations_of(old.probes) / _MIXTURE_SPREAD
     low, high = coarse_range(old.mean, old.low, old.high, deviations)
-    probes = draw_probes(model.chain, old.probes, low, high, old.probes)
-    model.record = replace(model.record, profile=replace(old, probes=probes, low=low, high=high))
+    probes = draw_probes(heads, old.probes, low, high, old.probes)
+    return replace(old, probes=probes, low=low, high=high)

@@ -7,14 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mvgen.data import blocks
-
 N, P = 3000, 24
-
-
-@pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "CELLS", 2**13)
 
 
 def table(n=N, p=P, offset=10.0, seed=0):
@@ -97,7 +90,7 @@ def assert_same_model(found, wanted, X, source=None):
         assert_near(getattr(found.profile_, name), getattr(wanted.profile_, name))
     for function, spread in wanted.profile_.spreads.items():
         assert_near(found.spread(function), spread)
-    for ours, theirs in zip(found.chain.steps, wanted.chain.steps, strict=True):
+    for ours, theirs in zip(found.heads.steps, wanted.heads.steps, strict=True):
         assert getattr(ours, "floor_", 0) == pytest.approx(getattr(theirs, "floor_", 0), rel=1e-9)
     assert found.feature_names_in_ == wanted.feature_names_in_
-    assert found.response_names_ == wanted.response_names_
+    assert found.record.response_names == wanted.record.response_names

@@ -30,8 +30,9 @@ from mvgen import (
     Standardize,
 )
 from mvgen.data import blocks
-from mvgen.model import fitting
-from tests.model.streams import (
+from mvgen.model import fit
+from mvgen.steps.registry import public_steps
+from tests.model.fitting.streams import (
     FORMS,
     N,
     assert_near,
@@ -39,9 +40,10 @@ from tests.model.streams import (
     mapped,
     pairs,
     pieces,
-    small_blocks,  # noqa: F401
     table,
 )
+from tests.model.fitting.textbook import ANSWERS
+from tests.pipelines import example_case
 from tests.support import dataset, peak_bytes
 
 CHAINS = {
@@ -58,27 +60,66 @@ CHAINS = {
 }
 
 
+def assert_textbook_answers(model, name, X, y):
+    wanted = ANSWERS[name](X, y)
+    if model.classes_ is not None:
+        assert_array_equal(model.predict(X), wanted)
+    elif "predict" in model.functions:
+        assert_near(model.predict(X), wanted)
+    else:  # the sign of a component is a convention
+        found = model.transform(X)
+        signs = np.sign(np.vecdot(found, wanted, axis=0)) if model.latent else 1
+        assert_near(found * signs, wanted)
+
+
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", CHAINS)
-def test_same_model_as_in_memory(name, form, tmp_path):
+def test_same_model_as_in_memory(name, form, tmp_path, blocks_read):
     (X, Y, labels), (steps, kind) = table(), CHAINS[name]
     y = {None: None, "one": Y[:, 0], "two": Y, "labels": labels}[kind]
-    source, target = FORMS[form](X, y, tmp_path)
-    found, wanted = Pipeline(*steps()).fit(source, target), Pipeline(*steps()).fit(X, y)
+    wanted, (source, target) = Pipeline(*steps()).fit(X, y), FORMS[form](X, y, tmp_path)
+    assert not blocks_read
+    found = Pipeline(*steps()).fit(source, target)
+    assert len(set(blocks_read)) > 3
     assert_same_model(found, wanted, X, source)
+    assert_textbook_answers(found, name, X, y)
     if y is not None:
         assert found.score(source, target) == pytest.approx(wanted.score(X, y), rel=1e-9)
 
 
 @pytest.mark.parametrize("spare", [0, 5 * N, 2**25])
 @pytest.mark.parametrize("name", CHAINS)
-def test_a_large_array_in_memory_gives_the_same_model_by_blocks(name, spare, monkeypatch):
+def test_a_large_array_in_memory_gives_the_same_model_by_blocks(
+    name, spare, monkeypatch, blocks_read
+):
+    """`spare` decides at which step the rows are gathered: at none, once narrow, or the second."""
     (X, Y, labels), (steps, kind) = table(), CHAINS[name]
-    X, y = pd.DataFrame(X).add_prefix("x"), {"one": Y[:, 0], "two": Y, "labels": labels}.get(kind)
-    wanted = Pipeline(*steps()).fit(X, y)
-    monkeypatch.setattr(fitting, "SMALL_CELLS", 0)
+    frame = pd.DataFrame(X).add_prefix("x")
+    y = {"one": Y[:, 0], "two": Y, "labels": labels}.get(kind)
+    wanted = Pipeline(*steps()).fit(frame, y)
+    assert not blocks_read
+    monkeypatch.setattr(fit, "SMALL_CELLS", 0)
+    monkeypatch.setattr(fit, "spares_a_copy", lambda chain, n_rows, width: True)
     monkeypatch.setattr(blocks.Held, "spare_cells", spare)
-    assert_same_model(Pipeline(*steps()).fit(X, y), wanted, X)
+    found = Pipeline(*steps()).fit(frame, y)
+    assert len(set(blocks_read)) > 3
+    assert_same_model(found, wanted, frame)
+    assert_textbook_answers(found, name, X, y)
+
+
+@pytest.mark.parametrize("name", public_steps())
+def test_every_step_is_fitted_from_chunks_as_it_declares(name, blocks_read):
+    model, X, y = example_case(name, N)
+    wanted, chunks = model.unfitted().fit(X, y), pairs(X, y)
+    if model[0].passes(raw=True) is None:
+        with pytest.raises(InputError, match=f"^{name}.* needs all the rows at once"):
+            model.fit(chunks)
+        return
+    assert_same_model(model.fit(chunks), wanted, X, chunks)
+    assert len(set(blocks_read)) > 3
+    blocks_read.clear()
+    model[0].unfitted().fit(chunks)
+    assert blocks_read.count(0) <= max(1, len(model[0].passes(raw=True)))
 
 
 @pytest.mark.parametrize("latent", [PCA(3), PLS(3)], ids=repr)
