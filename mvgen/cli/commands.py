@@ -79,7 +79,7 @@ def fit(
 ) -> None:
     """Fit a model, and show its error."""
     from mvgen.cli import fit
-    from mvgen.model.file import require_replaceable
+    from mvgen.model.file.write import require_replaceable
 
     if out:
         require_replaceable(out)

@@ -18,7 +18,7 @@ from mvgen.compiler.plan import Plan, plan
 from mvgen.errors import InputError, ToolchainError
 from mvgen.files import StrPath
 from mvgen.model.base import Model
-from mvgen.model.file import load
+from mvgen.model.file.read import load
 from mvgen.model.pipeline import as_pipeline
 from mvgen.version import __version__
 

@@ -43,7 +43,7 @@ def _definitions(headers: tuple[str, ...]) -> list[tuple[str, set[str], set[str]
     common = sorted({path.stem for path in _FOLDER.glob("*.h")}.difference(_CHOSEN_APART))
     for name in (*headers, *common):
         add(name)
-    paragraphs = [part for text in texts.values() for part in re.split(r"\n\n(?=\S)", text)]
+    paragraphs = [part for text in texts.values() for part in re.split(r"\n\n(?=[^\s}])", text)]
     return [(text, _names_defined(text), _words(text)) for text in paragraphs]
 
 

@@ -47,6 +47,8 @@ class Function:
     """What to tell a user whose model it does not suit."""
     struct: str | None = None
     """In C, the type that holds all its outputs, if they are not parameters of their own."""
+    profiled: Callable[[Chain, Array], Array] | None = None
+    """The numbers behind its outputs, if the profile keeps their spread."""
 
     def has(self, kind: Kind) -> bool:
         return any(output.kind is kind for output in self.outputs)
@@ -86,6 +88,7 @@ REGRESS = Function(
     Chain.values,
     _regresses,
     _A_PREDICTOR,
+    profiled=Chain.values,
 )
 CLASSIFY = Function(
     "predict",
@@ -93,6 +96,7 @@ CLASSIFY = Function(
     Chain.class_indices,
     _classifies,
     _A_PREDICTOR,
+    profiled=Chain.values,
 )
 PROBABILITIES = Function(
     "predict_proba",
@@ -107,6 +111,7 @@ TRANSFORM = Function(
     Chain.transform,
     _transforms,
     "it has no PCA, PPCA or PLS step",
+    profiled=Chain.transform,
 )
 DIAGNOSE = Function(
     "diagnose",

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mvgen.steps.base import Projector
+from mvgen.steps.latent import Latent
 
 
-def explained(step: Projector) -> np.ndarray | None:
+def explained(step: Latent) -> np.ndarray | None:
     """In percent; None if the step does not know."""
     shares = getattr(step, "pctvar_", None)
     return getattr(step, "explained_", None) if shares is None else 100 * shares[0]

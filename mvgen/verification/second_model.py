@@ -36,7 +36,7 @@ def second_model(model: Model) -> Model:
                 rows = map_blocks(steps[-1].apply, rows)
     second = copy(model)
     second.steps = tuple(steps)
-    profile = Sample(Training(probes)).profile(second.chain)
+    profile = Sample.of(Training(probes)).profile(second.heads)
     second.record = replace(model.record, profile=profile, original=None)
     if not has_alarm(model):
         return second
