@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from mvgen.codegen.tables import CTable, Identifiers, narrowest
 from mvgen.codegen.text import Index, literal, sentence
 from mvgen.compiler.ir.integers import IntegerRowScale
-from mvgen.compiler.ir.node import INT32_LIMIT, Node
+from mvgen.compiler.ir.node import INT32_LIMIT, Node, fraction_bits
 from mvgen.compiler.ir.pointwise import Constant, Gather, Pointwise
 from mvgen.compiler.ir.reductions import GAIN, MEAN, Normalised, RowScale
 from mvgen.compiler.plan import Plan
@@ -88,7 +88,7 @@ class Expressions:
         key = (node, role) if is_own else (is_parameter, table.fingerprint)
         if key not in self._tables:
             name = self.identifiers.of(key, f"{node.label.name}_{role}".rstrip("_"))
-            unit = f"with {bits} fraction bits" if bits is not None and node.is_integer else ""
+            unit = fraction_bits(bits) if bits is not None and node.is_integer else ""
             comment = sentence(about.format(node.label.noun), unit)
             in_flash = self.isa.reads_flash and not is_parameter and table.values.ndim > 0
             self._tables[key] = table.named(name, comment, is_parameter, in_flash)

@@ -154,7 +154,9 @@ class Kernels(Expressions):
         parameters = [f"const {self.prefix}_params *params"] * kernel.takes_params
         for each in kernel.reads:
             by_value = self.is_scalar(each) and form != "block"
-            parameters.append(self.declaration(each, "{type} {name}" if by_value else f"const {_ARRAY}"))
+            parameters.append(
+                self.declaration(each, "{type} {name}" if by_value else f"const {_ARRAY}")
+            )
         if isinstance(node, Guard):
             returns = "int" if form == "gaps" else "bool"
         elif self._fills(node, form):

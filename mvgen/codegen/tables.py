@@ -19,7 +19,7 @@ _FLASH_READERS = {1: "pgm_read_byte", 2: "pgm_read_word", 4: "pgm_read_dword"}
 
 @dataclass(frozen=True, eq=False)
 class CTable:
-    """Axes of length 1 are left out of the C, and so of `values`. Templates index them all the same."""
+    """Axes of length 1 are left out of `values` and the C. Templates index them all the same."""
 
     values: NDArray
     axes: tuple[bool, ...]  # which of the indices count

@@ -19,7 +19,7 @@ from mvgen.linalg.floats import Array
 from mvgen.steps.base import Step
 
 
-def _places(step: Step, data: TrainingRows) -> Array:
+def places_of(step: Step, data: TrainingRows) -> Array:
     """Of the step's channels: the numbers in their names, or else those of their columns."""
     if named := named_places(data.names):
         return named[0]
@@ -47,7 +47,7 @@ class Detrend(Step):
         require_whole("order", self.order, 0, MAX_POLYNOMIAL_ORDER)
 
     def learn(self, data: TrainingRows) -> None:
-        places, self.places_ = _places(self, data), None
+        places, self.places_ = places_of(self, data), None
         if len(run_starts(places)):
             self.places_ = 2 * (places - places.min()) / np.ptp(places) - 1
         self.check_arrays()
@@ -107,7 +107,7 @@ class SavGol(Step):
         require_choice("mode", self.mode, ("interp", "nearest", "mirror", "constant"))
 
     def learn(self, data: TrainingRows) -> None:
-        self.breaks_ = run_starts(_places(self, data))
+        self.breaks_ = run_starts(places_of(self, data))
         self._check_runs(data.names)
 
     def check_arrays(self) -> None:

@@ -1,6 +1,5 @@
 """A model of the same shape with other numbers, to show that the _with functions read theirs."""
 
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from mvgen.compiler.inputs import has_alarm
 from mvgen.data.training import Training
 from mvgen.model.base import Model
-from mvgen.model.chain import map_blocks
+from mvgen.model.pipeline import as_pipeline
 from mvgen.model.profile import Sample
 from mvgen.steps.base import Step
 from mvgen.steps.trees import TreeModel
@@ -27,15 +26,10 @@ _FACTORS = {
 
 
 def second_model(model: Model) -> Model:
-    probes = model.profile_.probes[::2]
-    steps, rows = [], probes
+    probes, second = model.profile_.probes[::2], as_pipeline(model)
     with np.errstate(all="ignore"):
-        for step in model.steps:
-            steps.append(_changed(step, rows))
-            if step is not model.steps[-1]:
-                rows = map_blocks(steps[-1].apply, rows)
-    second = copy(model)
-    second.steps = tuple(steps)
+        for step, rows in second.heads.inputs_of_steps(probes):
+            _change(step, rows)
     profile = Sample.of(Training(probes)).profile(second.heads)
     second.record = replace(model.record, profile=profile, original=None)
     if not has_alarm(model):
@@ -45,10 +39,10 @@ def second_model(model: Model) -> Model:
     return second.with_limits(*(limit or None for limit in limits.tolist()))
 
 
-def _changed(step: Step, rows: NDArray) -> Step:
+def _change(step: Step, rows: NDArray) -> None:
     """`rows` are those that now reach it."""
-    new, mean = copy(step), rows.mean(axis=0)
-    fitted, away = vars(new), (rows[0] - mean) / 2
+    fitted, mean = vars(step), rows.mean(axis=0)
+    away = (rows[0] - mean) / 2
     for name, factor in _FACTORS.items():
         if fitted.get(name) is not None:
             fitted[name] = fitted[name] * factor
@@ -60,9 +54,8 @@ def _changed(step: Step, rows: NDArray) -> Step:
         fitted["dark_"] = fitted["dark_"] - (mean - fitted["dark_"]) / 16
     elif "reference_" in fitted:
         fitted["reference_"] = fitted["reference_"] + away
-    if isinstance(new, TreeModel):
-        _change_trees(new, rows)
-    return new
+    if isinstance(step, TreeModel):
+        _change_trees(step, rows)
 
 
 def _change_trees(trees: TreeModel, rows: NDArray) -> None:

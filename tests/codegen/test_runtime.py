@@ -36,19 +36,21 @@ void map_log_ratio(real_t *a, const real_t *b, size_t n) {
     while (n--) a[n] = log_ratio(a[n], b[n], a[n] - b[n]);
 }
 void call_split(const int32_t *terms, int64_t *total, size_t n) {
-    split_t sum = {0, 0};
-    while (n--) split_add(&sum, terms[n]);
-    *total = split_total(&sum);
+    sum_t sum = SUM_ZERO;
+    while (n--) sum_add(&sum, terms[n]);
+    *total = sum_total(&sum);
 }
 """
 PIECES = sorted(path.name for path in RUNTIME.glob("*.h") if not path.stem.startswith("float"))
+HEADERS = sorted(f"isa/{path.name}" for path in RUNTIME.glob("isa/*.h"))
 
 
 @pytest.fixture(scope="module", params=[np.float32, np.float64])
 def runtime(request, tmp_path_factory):
     """Calls a function with its arrays and a length. It has the `dtype` of real_t."""
     folder = tmp_path_factory.mktemp("runtime")
-    (folder / "all.c").write_text("".join(f'#include "{name}"\n' for name in PIECES) + EXPORTS)
+    includes = "".join(f'#include "{name}"\n' for name in [*PIECES, "isa/scalar.h"])
+    (folder / "all.c").write_text(includes + EXPORTS)
     flags = [
         "-O2",
         "-shared",
@@ -74,8 +76,8 @@ def random():
 
 
 def test_each_piece_compiles_alone(tmp_path):
-    for name in PIECES:
-        (tmp_path / f"{name}.c").write_text(f'#include "{name}"\n')
+    for number, name in enumerate(PIECES + HEADERS):
+        (tmp_path / f"{number}.c").write_text(f'#include "{name}"\n')
     sources = tmp_path.glob("*.c")
     run(tool("gcc"), "-std=c99", *WARNINGS, "-fsyntax-only", f"-I{RUNTIME}", *sources)
 

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from mvgen.compiler.fixed_point.overflow import prove_no_overflow
 
 import mvgen
 from mvgen.codegen.wrapper import result_types
 from mvgen.compiler.ir.linear import Linear
+from mvgen.compiler.ir.validation import validate
 from mvgen.compiler.options import Options
 from mvgen.compiler.plan import plan
 from tests.models import INTEGER_KINDS, fitted, plant_monitor, run, run_program
@@ -70,13 +70,13 @@ def test_worst_inputs_overflow_nothing(generate, seed):
 
 def test_the_proof_notices_a_format_that_is_too_narrow():
     program = plan(fitted("pls")[0], Options.named("fixed")).program
-    prove_no_overflow(program)
+    validate(program)
 
     def with_less_shift(node):
         return replace(node, shift=node.shift - 2) if isinstance(node, Linear) else node
 
     with pytest.raises(OverflowError):
-        prove_no_overflow(program.rewrite(with_less_shift))
+        validate(program.rewrite(with_less_shift))
 
 
 def test_raw_adc_counts_go_straight_in(generate):

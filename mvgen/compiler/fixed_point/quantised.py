@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mvgen.compiler.ir.integers import Rescale
-from mvgen.compiler.ir.node import Label, Node
+from mvgen.compiler.ir.node import Label, Node, fraction_bits
 from mvgen.compiler.ir.pointwise import (
     Constant,
     Gather,
@@ -95,10 +95,6 @@ def constant(owner: Label, role: str, values: ArrayLike, dtype: type, shift: int
     """Rounded, for a sum that is then shifted right."""
     label = replace(owner.part(role, f"the {role} for {{}}"), unit=fraction_bits(shift))
     return Constant((), label, np.atleast_1d(np.rint(values)).astype(dtype))
-
-
-def fraction_bits(count: int) -> str:
-    return f"with {count} fraction bits"
 
 
 def clamped(node: Rescale | SumSquares, limit: int | None) -> Node:

@@ -172,3 +172,8 @@ def narrowed(wide: NDArray, shift: int, limit: int | None = None) -> NDArray:
     """A 64-bit integer as the C rounds it to 32 bits."""
     limit = limit or INT32_LIMIT
     return np.clip((wide + (1 << shift >> 1)) >> shift, -limit, limit).astype(np.int32)
+
+
+def fraction_bits(count: int) -> str:
+    """The format of a term of a sum that is then shifted right by so many."""
+    return f"with {count} fraction bit{'s' * (count != 1)}"

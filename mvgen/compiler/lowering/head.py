@@ -82,7 +82,7 @@ class Head:
 
     @property
     def readings(self) -> Node:
-        """The first value in which any bad reading shows. A linear map neither adds nor hides one."""
+        """The first value that shows any bad reading. A linear map neither adds nor hides one."""
         node = self.channels
         while isinstance(node, Linear):
             node = node.source

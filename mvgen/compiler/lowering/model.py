@@ -45,7 +45,7 @@ def lower(model: Model, options: Options) -> Program:
 
 
 class _Lowering:
-    """`offset` is what the caller takes from the readings. If it `returns`, a step adds it again."""
+    """`offset` is what the caller takes from the readings. If it `returns`, a step adds it."""
 
     def __init__(
         self, model: Model, options: Options, offset: NDArray | None = None, returns: bool = False

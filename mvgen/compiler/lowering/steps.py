@@ -26,6 +26,7 @@ from mvgen.compiler.ir.reductions import (
 )
 from mvgen.errors import InputError
 from mvgen.steps.base import Step
+from mvgen.steps.binning import Bin
 from mvgen.steps.channelwise import Absorbance, Select, Standardize
 from mvgen.steps.filters import Detrend, SavGol
 from mvgen.steps.latent import Latent
@@ -140,6 +141,21 @@ def _savgol_taps(step: SavGol) -> NDArray:
     padding = {"nearest": "edge", "mirror": "reflect", "constant": "constant"}[step.mode]
     padded = np.pad(np.eye(step.window), [(half, half), (0, 0)], padding)  # type: ignore[call-overload]
     return np.array([times(taps[half], padded[i : i + step.window]) for i in range(step.window)])
+
+
+@lower_step.register
+def _bin(step: Bin, row: Node) -> Node:
+    """Plain sums, whose division is left to fold into whatever follows."""
+    sizes, width = step.sizes_, step.sizes_.max()
+    if width == 1:
+        return row
+    starts = sizes.cumsum() - sizes
+    first = np.minimum(starts, row.size - width)
+    ahead = np.arange(width) - (starts - first)[:, None]
+    taps, pattern = np.unique((ahead >= 0) & (ahead < sizes[:, None]), axis=0, return_inverse=True)
+    label = label_of(step, "bin_sums", "the bins' sums")
+    sums = Linear((row,), label, Banded(1.0 * taps, first, pattern.ravel(), row.size))
+    return Linear((sums,), Label("bins", "the binned row"), Diagonal(1 / sizes))
 
 
 @lower_step.register

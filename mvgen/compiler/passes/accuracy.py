@@ -62,7 +62,7 @@ def inherited_error(row: Node, weights: NDArray, dtype: np.dtype) -> NDArray:
     """A computed row was itself rounded, at its full size."""
     if isinstance(row, Gather) and row.size == row.source.size:  # merely in another order
         return inherited_error(row.source, weights[:, np.argsort(row.columns)], dtype)
-    if _is_raw(row):
+    if is_raw(row):
         return np.zeros(len(weights))
     variances = np.square(row.probes.astype(float)) @ np.square(weights.T)
     own = np.finfo(dtype).eps / 4 * np.sqrt(variances.max(axis=0))
@@ -111,5 +111,5 @@ def _is_tolerable(error: NDArray, node: Node, number_format: NumberFormat) -> bo
     return bool((error <= number_format.value_tolerance * spread_of(node)).all())
 
 
-def _is_raw(node: Node) -> bool:
-    return isinstance(node, Input) or (isinstance(node, Gather) and _is_raw(node.source))
+def is_raw(node: Node) -> bool:
+    return isinstance(node, Input) or (isinstance(node, Gather) and is_raw(node.source))

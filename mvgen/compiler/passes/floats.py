@@ -30,7 +30,7 @@ from mvgen.compiler.ir.reductions import (
     RowScale,
 )
 from mvgen.compiler.options import Options
-from mvgen.compiler.passes.accuracy import is_accurate
+from mvgen.compiler.passes.accuracy import is_accurate, is_raw
 from mvgen.errors import InputError
 
 _UNSEEN = 1 / 8  # of the rounding of a typical result: a bias below this changes nothing
@@ -98,6 +98,8 @@ class _Rounding:
         if bias is not None:
             share = np.finfo(self.dtype).eps ** (2 if node.matrix in self.magnified else 1)
             unseen = _UNSEEN * share * node.probes.std(axis=0)
+            if node.matrix is IDENTITY and not is_raw(node.source):  # it is as coarse already
+                unseen = np.maximum(unseen, share / 2 * np.abs(node.source.typical))
             bias = self.cast(np.where(np.abs(bias) <= unseen, 0, bias), node)
             bias = bias if bias.any() or self.options.updatable else None
         if isinstance(node.matrix, Diagonal):

@@ -94,6 +94,8 @@ def _merged(node: Node) -> Node:
         if isinstance(root, Normalised) and root.scale.centres:
             # Such rows sum to zero, so this changes nothing but to cancel any error in their mean.
             weights = weights - weights.mean(axis=1, keepdims=True)
+        if root is inner:
+            return replace(node, matrix=Dense(weights))
         between = [n for n in in_order([inner]) if n not in in_order([root])]
         return _replacing(node, between, root, Dense(weights))
     if not isinstance(inner, Linear) or _stays_apart(inner):
