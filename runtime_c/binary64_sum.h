@@ -1,7 +1,7 @@
 #pragma once
 #include "binary64_rounded.h"
 
-/* a + b as IEEE 754 binary64 has it, on the bits of numbers that are zero, or positive and normal. */
+/* a + b as IEEE 754 binary64 has it, on the bits of numbers that are 0, or positive and normal. */
 static uint64_t binary64_sum(uint64_t a, uint64_t b)
 {
     const uint64_t top = (uint64_t)1u << 63;

@@ -8,6 +8,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import mvgen
 from mvgen import LDA, MSC, PCA, PLS, PLSDA, SNV, Pipeline, SavGol, Standardize, Tree
+from mvgen.codegen.wrapper import split_results
 from tests.support import dataset, tecator, wine
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wdouble-promotion", "-Wshadow"]
@@ -68,3 +69,15 @@ def run_program(main, *codes, compiler="gcc", flags=()):
     sources = [code.source for code in codes]
     run(*compiler.split(), "-O2", *flags, folder / "main.c", *sources, "-o", folder / "main")
     return run(folder / "main")
+
+
+def run_raw(library, function, rows, batch=True):
+    """Statuses and outputs just as the C gives them, for rows of its own input type."""
+    assert rows.dtype == library.interface["input_type"]
+    status, results = library._allocate(function, len(rows))
+    rows, buffer = np.ascontiguousarray(rows), library._ffi.from_buffer
+    if batch:
+        library._run_batch(function, rows, results, status)
+    for i, row in enumerate(() if batch else rows):
+        status[i] = library._symbol(function)(buffer(row), *(buffer(r[i : i + 1]) for r in results))
+    return status, split_results(results)

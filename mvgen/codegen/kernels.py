@@ -86,7 +86,7 @@ class Kernels(Expressions):
         if is_product(node):
             return loops.dense_loop(node, self.options).across_outputs
         if isinstance(node, Trees):
-            return loops.tree_form(node, self.options) == "abreast"
+            return loops.tree_form(node, self.options) == "abreast" and self.is_stored(node.source)
         return isinstance(node, Guard) and self.is_stored(node.source)
 
     def stored_sources(self, node: Node) -> list[Node]:

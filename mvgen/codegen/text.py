@@ -138,7 +138,7 @@ def folded(code: str) -> str:
 
 
 def _folded_line(line: str) -> str:
-    if line.lstrip().startswith(("#", "*", "/*")) or '"' in line or line.endswith("\\"):
+    if line.lstrip().startswith(("#", "* ", "/*")) or '"' in line or line.endswith("\\"):
         return line
     margin = " " * (len(line) - len(line.lstrip()) + 8)
     lines = []

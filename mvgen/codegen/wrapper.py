@@ -206,23 +206,6 @@ class Library:
     def _aligned(self, block: bytes) -> Any:
         return self._ffi.from_buffer(np.frombuffer(block, np.uint64).copy())
 
-    def run_raw(self, function: str, rows: np.ndarray, batch: bool = True) -> tuple[Any, list[Any]]:
-        """Statuses and outputs just as C gives them, for rows of its own input type."""
-        if rows.dtype != self._dtype or rows.shape[1:] != (self.interface["n_inputs"],):
-            raise self.input_error(
-                f"run_raw takes {self._dtype} rows of {self.interface['n_inputs']}"
-            )
-        status, results = self._allocate(function, len(rows))
-        rows, buffer = np.require(rows, requirements=["C", "A"]), self._ffi.from_buffer
-        if batch:
-            self._run_batch(function, rows, results, status)
-        else:
-            call = self._symbol(function + "_with" * len(self._block))
-            for i, row in enumerate(rows):
-                places = (buffer(result[i : i + 1]) for result in results)
-                status[i] = call(*self._block, buffer(row), *places)
-        return status, split_results(results)
-
     def _allocate(self, function: str, n_rows: int) -> tuple[Any, list[Any]]:
         return np.empty(n_rows, np.int8), [
             np.empty(n_rows, t) for t in result_types(self.interface, function)

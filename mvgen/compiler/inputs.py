@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mvgen.compiler.ir.decisions import Guard
 from mvgen.compiler.ir.linear import Banded, Linear
 from mvgen.compiler.ir.pointwise import Gather
 from mvgen.compiler.ir.program import Program, Scaling
@@ -190,7 +191,7 @@ def _rounding_loss(model: Model, options: Options) -> Callable[[Scaling], float]
 
 def levelled_columns(program: Program) -> NDArray:
     """The inputs, if all that reads them first takes away their mean."""
-    readers = program.readers(program.selection)
+    readers = [node for node in program.readers(program.selection) if not isinstance(node, Guard)]
     scales = [node.scale if isinstance(node, Normalised) else node for node in readers]
     is_levelled = all(isinstance(node, RowScale) and node.centres for node in scales)
     return _selected_columns(program)[: None if readers and is_levelled else 0]

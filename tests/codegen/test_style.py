@@ -40,7 +40,7 @@ def test_nothing_is_unused_repeated_or_unexplained(generate, kind, options):
     for name in re.findall(r"^typedef \w+ (\w+_t);", text, re.MULTILINE):
         assert len(re.findall(rf"\b{name}\b", text)) > 1, name
     assert not re.search(r"_t \w+(\[\d+\])*\[1\]", text)
-    assert max(map(len, text.splitlines())) <= 100
+    assert not re.findall(r".{101,}", text)
     for comment, type_, name, axes, values in _TABLE.findall(text.partition("---- Self-test")[0]):
         numbers = np.array(re.findall(r"-?\d[\d.e+-]*", values), float)
         assert comment, name

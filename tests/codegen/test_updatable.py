@@ -39,7 +39,7 @@ def test_no_code_depends_on_the_first_models_values(generate, kind, target):
     options = {"dtype": "float64", "target": target, "updatable": True}
     code, other = generate(first, **options), generate(refit, **options)
     logic = [
-        re.search("(?s)-- Helpers.*-- Self-test", c.source.read_text())[0] for c in (code, other)
+        re.search("(?s)- The model -.*- Self-test", c.source.read_text())[0] for c in (code, other)
     ]
     assert logic[0] == logic[1]
 

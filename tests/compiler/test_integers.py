@@ -10,7 +10,7 @@ from mvgen.compiler.ir.linear import Linear
 from mvgen.compiler.ir.validation import validate
 from mvgen.compiler.options import Options
 from mvgen.compiler.plan import plan
-from tests.models import INTEGER_KINDS, fitted, plant_monitor, run, run_program
+from tests.models import INTEGER_KINDS, fitted, plant_monitor, run, run_program, run_raw
 from tests.pipelines import random_case
 from tests.support import dataset, tecator, tool
 
@@ -84,7 +84,7 @@ def test_raw_adc_counts_go_straight_in(generate):
     counts = np.rint((X.to_numpy() - 2) * 8000)
     model = mvgen.Pipeline(mvgen.SNV(), mvgen.PLS(6)).fit(2 + counts / 8000, y)
     code = generate(model, dtype="fixed", input_scale=1 / 8000, input_offset=2)
-    status, (answers,) = code.compile().run_raw("predict", counts.astype(np.int16))
+    status, (answers,) = run_raw(code.compile(), "predict", counts.astype(np.int16))
     scale = code.manifest["interface"]["functions"]["predict"]["outputs"][0]["scale"]
     assert not status.any()
     assert (answers * scale)[:, 0] == pytest.approx(model.predict(2 + counts / 8000), abs=1e-2)
@@ -100,7 +100,7 @@ def test_input_range_spans_the_integers(generate):
 def test_saturation_gives_a_status_and_still_alarms(generate):
     library = generate(fitted("pls")[0], dtype="fixed").compile()
     jagged = np.resize(np.array([30000, -30000], np.int16), (1, 100))
-    status, (_, q, outlier) = library.run_raw("diagnose", jagged)
+    status, (_, q, outlier) = run_raw(library, "diagnose", jagged)
     assert (status[0], q[0, 0], outlier[0, 0]) == (2, 2**31 - 1, 1)
 
     library = generate(plant_monitor(), dtype="fixed").compile()
@@ -112,7 +112,7 @@ def test_saturation_gives_a_status_and_still_alarms(generate):
 def test_a_flat_row_is_refused(generate, steps):
     model = mvgen.Pipeline(*steps, mvgen.SNV(), mvgen.PLS(4)).fit(*tecator())
     library = generate(model, dtype="fixed", input_range=(0, 6)).compile()
-    status, (y,) = library.run_raw("predict", np.full((1, 100), 1234, np.int16))
+    status, (y,) = run_raw(library, "predict", np.full((1, 100), 1234, np.int16))
     assert (status[0], y[0, 0]) == (-2, -(2**31))
 
 
@@ -123,7 +123,7 @@ def test_a_clipped_fault_is_never_lost(generate):
     library = generate(model, dtype="fixed").compile()
     alarms = library.run("diagnose", fault)[1][2][:, 0] == 1
     assert (alarms & model.diagnose(fault).outlier).sum() >= model.diagnose(fault).outlier.sum() - 1
-    status, (_, _, outlier) = library.run_raw("diagnose", np.eye(52, dtype=np.int16) * 32767)
+    status, (_, _, outlier) = run_raw(library, "diagnose", np.eye(52, dtype=np.int16) * 32767)
     assert (status == 2).all() and outlier.all()
 
 

@@ -43,7 +43,7 @@ def test_an_operation_with_no_stated_bound_fails_the_overflow_proof():
     unbounded = negative(row, without="largest")
     with pytest.raises(CompilerError, match="Negative"):
         validate(program_of(row, unbounded))
-    with pytest.raises(CompilerError, match="Negative.*largest"):
+    with pytest.raises(CompilerError, match="states no bound"):
         _ = Add((unbounded, row), LABEL).bound
 
 

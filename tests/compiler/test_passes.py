@@ -41,7 +41,7 @@ from tests.support import spectra, tecator
 
 
 class EveryForm(Forms):
-    """Takes each dearer form that is offered, needed or not. A table is shared only if it can be."""
+    """Takes each dearer form, needed or not. A table is shared only if it can be."""
 
     def takes(self, form, node, is_needed):
         return super().takes(form, node, is_needed if form == "shared table" else lambda: True)

@@ -9,7 +9,7 @@ import pytest
 import mvgen
 from mvgen import MSC, PCA, PLS, PLSDA, SNV, Pipeline, SavGol, Standardize, Tree
 from mvgen.codegen.wrapper import FLAT, SATURATED, to_inputs
-from tests.models import INTEGER_KINDS, fitted, run_program
+from tests.models import INTEGER_KINDS, fitted, run_program, run_raw
 from tests.support import spectra, tecator
 
 
@@ -97,7 +97,7 @@ def test_every_function_reports_an_input_at_a_rail(generate, kind):
     rows = np.tile(to_inputs(library.interface, model.profile_.mean[None])[0], (2 * len(used), 1))
     rows[np.arange(len(rows)), used * 2] = np.repeat([32767, -32768], len(used))
     for function in library.functions:
-        assert (library.run_raw(function, rows)[0] == SATURATED).all()
+        assert (run_raw(library, function, rows)[0] == SATURATED).all()
 
 
 @pytest.mark.parametrize("kind", ["pls", "lda"])

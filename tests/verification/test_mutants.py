@@ -11,6 +11,7 @@ from tests.support import wine
 from tests.verification.mutants import SUBJECTS, as_if_generated, describe, mutated, sample_of
 
 FIXED, UPDATABLE = {"dtype": "fixed"}, {"updatable": True}
+CLAMP = r"(?s)(compute_{}\(const.*?return )clamped\((.*?), INT32_MAX\)"
 NARROW = FIXED | {
     "input_range": (wine()[0].min() - wine()[0].std(), wine()[0].max() + wine()[0].std())
 }
@@ -42,30 +43,40 @@ def test_a_seeded_sample(generate, part):
             (kind, options, pattern, replacement)
             for kind, options in [("snv", {}), ("lda", {}), ("msc", FIXED), ("gaps", UPDATABLE)]
             for pattern, replacement in [
-                (r"(limits\[0\]\)) \|\|", r"\1 &&"),
-                (r"t2\[0\] > \S*limits\[0\]", "0"),
-                (r"q\[0\] > \S*limits\[1\]", "0"),
+                (r"(t2 > \S*\)) \|\|", r"\1 &&"),
+                (r"\(t2 > \S*\)", "0"),
+                (r"\(q > [^ )]*\)", "0"),
             ]
         ),
-        ("lda", NARROW, r"clipped\[0\] == 1\)\) \{", "0)) {"),
+        ("lda", NARROW, r"input_status != M_OK", "0"),
         ("pls", FIXED, r"count == INT16_MIN", "0"),
         ("pls", FIXED, r"count == INT16_MAX", "0"),
-        ("tree", FIXED, r"int status = compute_clipped\(x, clipped\)", "int status = 0"),
-        ("pls", FIXED, r"(t2\[0\] = )clamped\((.*), INT32_MAX\)", r"\1(int32_t)\2"),
-        ("pls", FIXED, r"(q\[0\] = )clamped\((.*), INT32_MAX\)", r"\1(int32_t)\2"),
-        ("pls", FIXED, r"t2\[0\] == INT32_MAX", "0"),
-        ("snv", FIXED, r"square < \d+", "square == 0"),
+        ("tree", FIXED, r"int status = \(int\)compute_input_status\(x\)", "int status = 0"),
+        (
+            "pls",
+            FIXED,
+            CLAMP.format("t2"),
+            r"\1(int32_t)\2",
+        ),
+        (
+            "pls",
+            FIXED,
+            CLAMP.format("q"),
+            r"\1(int32_t)\2",
+        ),
+        ("pls", FIXED, r"out->t2 == INT32_MAX", "0"),
+        ("snv", FIXED, r"squared < \(least \* least\)", "squared == 0"),
         ("snv", {}, r"return M_FLAT", "return M_NOT_FINITE"),
         ("preprocessing", {}, r"magnitude\(size\) <= least", "0"),
         ("gaps", {}, r"observed < 7u", "observed <= 7u"),
         ("gaps", {}, r"observed < 7u", "observed < 6u"),
         ("tree", {}, r"missing == 13u", "0"),
         ("tree", {}, r"M_TOO_FEW : M_IMPUTED", "M_TOO_FEW : M_OK"),
-        ("lda", {}, r"!q_ok\(&out->q\)", "0"),
+        ("lda", {}, r"!is_finite\(out->q\)", "0"),
         ("tied_forest", {}, r"leaders > 1u", "0"),
         ("snv", UPDATABLE, r"params->limits\[1\]", "m_default_params.limits[1]"),
         ("snv", UPDATABLE, r"params->(response\w*_weights)", r"m_default_params.\1"),
-        ("tree", UPDATABLE, r"params->(class_index_cut)", r"m_default_params.\1"),
+        ("tree", UPDATABLE, r"params->(best_class_cut)", r"m_default_params.\1"),
         ("lda", UPDATABLE, r"(m_transform_with\()params, &x", r"\1&m_default_params, &x"),
         ("lda", UPDATABLE, r"\(params == NULL\) \|\|", ""),
         ("lda", {}, r"class_index < 3", "class_index <= 3"),
@@ -92,7 +103,7 @@ def test_faults_that_no_ordinary_row_shows(generate, kind, options, pattern, rep
 @pytest.mark.parametrize(
     "options, pattern, replacement, check",
     [
-        ({}, r"(limits\[0\]\)) \|\|", r"\1 &&", "edge rows: wrong"),
+        ({}, r"(T2_LIMIT\)) \|\|", r"\1 &&", "edge rows: wrong"),
         ({}, r"    real_t snv\[2\];", "    static real_t snv[2];", "static RAM"),
         (UPDATABLE, r"params->limits", "m_default_params.limits", "second parameter block"),
     ],

@@ -11,7 +11,7 @@ from mvgen import PCA, PLS, SNV, Pipeline, SavGol, Standardize, Tree
 from mvgen.codegen.wrapper import result_types, to_inputs
 from mvgen.verification.emulators.calls import Calls
 from mvgen.verification.emulators.runner import run_on_chip
-from tests.models import fitted, plant_monitor, run
+from tests.models import fitted, plant_monitor, run, run_raw
 from tests.support import credit, dataset, plant_runs, spectra, tool
 from tests.verification.firmware import boot_in_qemu
 
@@ -117,7 +117,7 @@ def test_integer_code_gives_the_same_bits_everywhere(generate, kind):
             "atmega2560" if target == "avr" else target, [source], calls
         ).outcomes
         for name, outcome in zip(library.functions, outcomes, strict=True):
-            status, outputs = library.run_raw(name, rows)
+            status, outputs = run_raw(library, name, rows)
             assert (outcome.status == status).all()
             assert (np.hstack(outcome.outputs).view("<i4") == np.hstack(outputs)).all(), target
 

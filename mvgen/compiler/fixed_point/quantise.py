@@ -218,9 +218,9 @@ class _Quantiser:
 
     def _row_scale(self, node: RowScale) -> tuple[Quantised, IntegerRowScale, float]:
         """The row's counts, their scale, and the real result of (n * count - sum) * gain = 1."""
+        row = self.counts(node.source, True)
         if not node.centres:
             raise _no_integer_form(node)
-        row = self.counts(node.source, True)
         size = node.source.size
         largest = INT32_LIMIT / (2 * size) - 2  # so that n * count - sum fits
         if row.differs_by_whole_counts:

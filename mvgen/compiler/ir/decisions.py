@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mvgen.compiler.ir.forest import Forest
-from mvgen.compiler.ir.node import Carried, magnitude
+from mvgen.compiler.ir.node import at_most, carries_nothing, magnitude
 from mvgen.compiler.ir.reductions import Reduction
 
 _SATURATED = 2
@@ -16,9 +16,7 @@ class Decision(Reduction):
     """A comparison with NaN is merely false, so nothing after it can tell that there was one."""
 
     workspace = 0
-
-    def carries(self, elements: NDArray, through_zeros: bool) -> Carried:
-        return []
+    carries = carries_nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,25 +26,21 @@ class Guard(Decision):
     allows_nan: bool = False
 
     op, can_refuse = "guard", True
+    largest = at_most(0)
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         return rows[0][:, :0]
-
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return 0
 
 
 class Rails(Decision):
     """Integers: the status SATURATED if any element is at an end of the 16-bit range."""
 
     op, saturates_at = "rails", _SATURATED
+    largest = at_most(_SATURATED)
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         is_clipped = np.isin(rows[0], (-32768, 32767)).any(axis=1, keepdims=True)
         return np.array(_SATURATED * is_clipped, np.int32)
-
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return _SATURATED
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +50,7 @@ class Alarm(Decision):
     watches: tuple[bool, bool]  # whether each of the two can exceed its limit at all
 
     op = "alarm"
+    largest = at_most(1)
 
     @property
     def limits(self) -> NDArray:
@@ -69,9 +64,6 @@ class Alarm(Decision):
         t2, q, limits, *clipped = rows
         reasons = np.broadcast_arrays(t2 > limits[:, :1], q > limits[:, 1:], *clipped)
         return np.array(np.any(reasons, axis=0), np.int32)
-
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from mvgen.compiler.ir.linear import Dense, Linear, times
 from mvgen.compiler.ir.node import (
     INT32_LIMIT,
     INT64_LIMIT,
-    Carried,
     Cost,
     Node,
+    carries_nothing,
     magnitude,
     narrowed,
 )
@@ -58,6 +58,7 @@ class IntegerRowScale(Reduction):
     floor: float = 0.0  # the same for the real divisor, as in RowScale
 
     op, can_refuse, workspace = "integer_row_scale", True, 0
+    carries = carries_nothing
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         (row,) = rows
@@ -65,7 +66,7 @@ class IntegerRowScale(Reduction):
             divisors = row.shape[1] * row.std(axis=1)
         else:
             divisors = times(row.astype(float), self.weights) / 2**self.shift
-        gain = np.clip(2.0**self.exponent / divisors, -(2**30), 2**30)
+        gain = 2.0**self.exponent / np.copysign(np.maximum(np.abs(divisors), self.least), divisors)
         return np.column_stack([-row.sum(axis=1), gain]).astype(np.int32)
 
     def largest(self, *bounds: NDArray) -> ArrayLike:
@@ -77,9 +78,6 @@ class IntegerRowScale(Reduction):
             self.require_within(slope, INT32_LIMIT)
         gain = self.require_within(np.array(2.0**self.exponent / self.least), 2**30)
         return np.array([row.sum(), gain * _ROOT_ROUNDING])
-
-    def carries(self, elements: NDArray, through_zeros: bool) -> Carried:
-        return []
 
 
 def product_bound(count: Node, factor: Node) -> NDArray:

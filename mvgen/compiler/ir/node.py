@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
@@ -147,6 +147,19 @@ class Node:
     def reading(self, *sources: Node) -> Self:
         """The same operation on other sources."""
         return self if sources == self.sources else replace(self, sources=sources)
+
+
+def at_most(limit: float) -> Callable[..., float]:
+    """A rule for `largest` that holds whatever the sources are."""
+    return lambda node, *bounds: limit
+
+
+def carries_nothing(node: Node, elements: NDArray, through_zeros: bool) -> Carried:
+    return []
+
+
+def carries_first(node: Node, elements: NDArray, through_zeros: bool) -> Carried:
+    return [(node.source, elements)]
 
 
 def in_order(roots: Iterable[Node]) -> list[Node]:

@@ -1,6 +1,7 @@
 """Operations that take each element on its own."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -8,7 +9,14 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mvgen.compiler.ir.node import Carried, Cost, Node, magnitude
+from mvgen.compiler.ir.node import (
+    Carried,
+    Cost,
+    Node,
+    at_most,
+    carries_nothing,
+    magnitude,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,15 +27,13 @@ class Input(Node):
     mean: NDArray
 
     op, cost, workspace = "input", Cost(0), 0
+    carries = carries_nothing
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         return self.rows
 
     def largest(self, *bounds: NDArray) -> ArrayLike:
         return -np.iinfo(self.dtype).min if self.is_integer else np.inf
-
-    def carries(self, elements: NDArray, through_zeros: bool) -> Carried:
-        return []
 
     @cached_property
     def typical(self) -> NDArray:
@@ -42,6 +48,8 @@ class Pointwise(Node):
     expression: ClassVar[str | None] = None
     #: Whether that expression also works on vectors.
     takes_vectors: ClassVar[bool] = False
+    evaluate: ClassVar[Callable[..., NDArray]]
+    largest: ClassVar[Callable[..., ArrayLike]]
 
     def carries(self, elements: NDArray, through_zeros: bool) -> Carried:
         return [(source, elements) for source in self.sources if source.size == self.size]
@@ -112,61 +120,34 @@ class Concatenate(Node):
 
 class Add(Pointwise):
     expression, takes_vectors, cost = "{} + {}", True, Cost(1)
-
-    def evaluate(self, *rows: NDArray) -> NDArray:
-        return rows[0] + rows[1]
-
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return bounds[0] + bounds[1]
+    evaluate = largest = np.add
 
 
 class Subtract(Pointwise):
     expression, takes_vectors, cost = "{} - {}", True, Cost(1)
-
-    def evaluate(self, *rows: NDArray) -> NDArray:
-        return rows[0] - rows[1]
-
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return bounds[0] + bounds[1]
+    evaluate, largest = np.subtract, np.add
 
 
 class Multiply(Pointwise):
     expression, takes_vectors, cost = "{} * {}", True, Cost(1)
-
-    def evaluate(self, *rows: NDArray) -> NDArray:
-        return rows[0] * rows[1]
-
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return bounds[0] * bounds[1]
+    evaluate = largest = np.multiply
 
 
 class Square(Pointwise):
     expression, cost = "square({})", Cost(1)
-
-    def evaluate(self, *rows: NDArray) -> NDArray:
-        return np.square(rows[0])
-
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return np.square(bounds[0])
+    evaluate = largest = np.square
 
 
 class Log10(Pointwise):
     expression, cost = "logarithm({})", Cost(20)
-
-    def evaluate(self, *rows: NDArray) -> NDArray:
-        return np.log10(rows[0])
-
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return np.inf
+    evaluate, largest = np.log10, at_most(np.inf)
 
 
 class LogRatio(Pointwise):
     """log10(a / b), of the sources a, b and a - b."""
 
     expression, cost = "log_ratio({}, {}, {})", Cost(20)
+    largest = at_most(np.inf)
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         return np.log1p(rows[2] / rows[1]) / math.log(10)
-
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return np.inf

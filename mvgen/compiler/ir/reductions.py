@@ -6,7 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mvgen.compiler.ir.linear import times
-from mvgen.compiler.ir.node import Carried, Cost, Node, narrowed
+from mvgen.compiler.ir.node import (
+    Carried,
+    Cost,
+    Node,
+    at_most,
+    carries_first,
+    carries_nothing,
+    narrowed,
+)
 from mvgen.compiler.ir.pointwise import Pointwise
 
 MEAN, GAIN = range(2)  # the elements of a row's scale
@@ -36,6 +44,7 @@ class RowScale(Reduction):
     weights: NDArray | None = None
 
     op, can_refuse, workspace = "row_scale", True, 0
+    largest = at_most(np.inf)
 
     @property
     def centres(self) -> bool:
@@ -55,9 +64,6 @@ class RowScale(Reduction):
             divisor = np.linalg.norm(centred, order, axis=1) * self.factor**0.5
         return np.column_stack([mean, 1 / divisor])
 
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return np.inf
-
     def carries(self, elements: NDArray, through_zeros: bool) -> Carried:
         # It checks its own sums; a running maximum, though, passes over NaN.
         return [(self.source, np.array(self.kind != "max"))]
@@ -67,6 +73,7 @@ class Normalised(Pointwise):
     """A row with its RowScale, the second source, applied."""
 
     takes_vectors, cost = True, Cost(2)
+    carries = carries_first
     typical = Node.typical
 
     @property
@@ -81,9 +88,6 @@ class Normalised(Pointwise):
     def largest(self, *bounds: NDArray) -> ArrayLike:
         return self.size**0.5 if self.scale.kind in ("snv", "l1", "l2") else np.inf
 
-    def carries(self, elements: NDArray, through_zeros: bool) -> Carried:
-        return [(self.source, elements)]
-
 
 @dataclass(frozen=True, eq=False)
 class SumSquares(Reduction):
@@ -93,6 +97,7 @@ class SumSquares(Reduction):
     limit: int | None = None
 
     op, workspace = "sum_squares", 0
+    carries = carries_first
 
     @property
     def saturates_at(self) -> int | None:
@@ -110,12 +115,10 @@ class SumSquares(Reduction):
             return total
         return np.minimum(self.shifted_bound(total, self.shift), self.limit or np.inf)
 
-    def carries(self, elements: NDArray, through_zeros: bool) -> Carried:
-        return [(self.source, elements)]
-
 
 class Softmax(Reduction):
     op, workspace = "softmax", 0
+    carries = carries_nothing  # minus infinity gives a probability of 0
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         odds = np.exp(rows[0] - rows[0].max(axis=1, keepdims=True))
@@ -123,9 +126,6 @@ class Softmax(Reduction):
 
     def largest(self, *bounds: NDArray) -> ArrayLike:
         return 1 + 0 * bounds[0].max()
-
-    def carries(self, elements: NDArray, through_zeros: bool) -> Carried:
-        return []  # minus infinity gives a probability of 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +140,8 @@ class GapSolve(Reduction):
     min_observed: int
 
     op, can_refuse = "gap_solve", True
+    largest = at_most(np.inf)
+    carries = carries_nothing
 
     @property
     def workspace(self) -> int:
@@ -151,23 +153,13 @@ class GapSolve(Reduction):
         solution[:, -1] = 1
         return solution
 
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return np.inf
-
-    def carries(self, elements: NDArray, through_zeros: bool) -> Carried:
-        return []
-
 
 class Filled(Pointwise):
     """A row with each NaN replaced from its GapSolve, the second source."""
 
     op, cost = "filled", Cost(2)
+    largest = at_most(np.inf)
+    carries = carries_nothing
 
     def evaluate(self, *rows: NDArray) -> NDArray:
         return rows[0]
-
-    def largest(self, *bounds: NDArray) -> ArrayLike:
-        return np.inf
-
-    def carries(self, elements: NDArray, through_zeros: bool) -> Carried:
-        return []

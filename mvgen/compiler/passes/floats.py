@@ -33,6 +33,7 @@ from mvgen.compiler.options import Options
 from mvgen.compiler.passes.accuracy import is_accurate, is_raw
 from mvgen.errors import InputError
 
+_NOISE = 1e-20  # of the terms of a sum: far below even float64's rounding of them
 _UNSEEN = 1 / 8  # of the rounding of a typical result: a bias below this changes nothing
 
 
@@ -96,11 +97,7 @@ class _Rounding:
             # What rounding took from the centre goes into the bias, which is small.
             bias = node.at(centre)
         if bias is not None:
-            share = np.finfo(self.dtype).eps ** (2 if node.matrix in self.magnified else 1)
-            unseen = _UNSEEN * share * node.probes.std(axis=0)
-            if node.matrix is IDENTITY and not is_raw(node.source):  # it is as coarse already
-                unseen = np.maximum(unseen, share / 2 * np.abs(node.source.typical))
-            bias = self.cast(np.where(np.abs(bias) <= unseen, 0, bias), node)
+            bias = self.cast(np.where(np.abs(bias) <= self.unseen(node), 0, bias), node)
             bias = bias if bias.any() or self.options.updatable else None
         if isinstance(node.matrix, Diagonal):
             return self.pointwise(node, source, bias)
@@ -109,6 +106,17 @@ class _Rounding:
         if isinstance(matrix, Banded) and cancels:
             matrix = replace(matrix, sums=self.cast(totals(node.weights), node))
         return replace(node, sources=(source,), matrix=matrix, centre=None, bias=bias)
+
+    def unseen(self, node: Linear) -> NDArray:
+        """For each output, the bias that would be lost in its rounding."""
+        eps = float(np.finfo(self.dtype).eps)
+        size = _UNSEEN * node.probes.std(axis=0)
+        if node.matrix is IDENTITY and not is_raw(node.source):  # which is as coarse already
+            size = np.maximum(size, np.abs(node.source.typical) / 2)
+        terms = replace(node.matrix, weights=np.abs(node.weights)).apply(
+            np.abs(node.source.typical)
+        )
+        return size * (eps**2 if node.matrix in self.magnified else eps) + _NOISE * terms
 
     def pointwise(self, node: Linear, source: Node, bias: NDArray | None) -> Node:
         """A diagonal map of `source`, which is the node's own, or that less its centre."""
