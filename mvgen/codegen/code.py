@@ -8,10 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from mvgen.codegen import wrapper
-from mvgen.codegen.folder import MANIFEST, manifests, read_manifest, write_folder
+from mvgen.codegen.folder import MANIFEST, digest, manifests, read_manifest, write_folder
 from mvgen.codegen.tables import ParameterBlock
-from mvgen.codegen.text import check_name
-from mvgen.codegen.tokens import fingerprint
+from mvgen.codegen.text import check_name, tokens_of
 from mvgen.codegen.unit import Unit
 from mvgen.compiler.options import Options
 from mvgen.compiler.plan import Plan, plan
@@ -27,6 +26,12 @@ CONTRACT = 3  # rises when generated code promises something that earlier code d
 
 class _Library(wrapper.Library):
     input_error = InputError
+
+    def __init__(self, *arguments: Any) -> None:
+        try:
+            super().__init__(*arguments)
+        except wrapper.BuildError as error:
+            raise ToolchainError(str(error)) from error
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class SavedCode:
             "mvgen": __version__,
             "contract": CONTRACT,
             "interface": unit.interface,
-            "fingerprint": fingerprint(unit.header + unit.source),
+            "fingerprint": digest(tokens_of(unit.header + unit.source).encode()),
         }
         write_folder(folder, manifest, files | {f"{name}.mvgen": model.to_bytes()})
         return cls(folder.absolute(), name, model.original)
@@ -132,7 +137,7 @@ class SavedCode:
 
     def compile(self) -> wrapper.Library:
         """Build the C for this computer and load it. The result has the model's methods."""
-        return _library(self.interface, wrapper.read_texts(self.source), None)
+        return _Library(self.interface, wrapper.read_texts(self.source))
 
     def refit(self, model: Model) -> Refit:
         """Not yet verified."""
@@ -153,7 +158,7 @@ class SavedCode:
 def compiled(model: Model, dtype: Any, cache: Path | None) -> wrapper.Library:
     """Only the built library is kept, so that the same model is compiled once."""
     unit = Unit(plan(model, Options.named(dtype or "float32", "native")), "model")
-    library = _library(unit.interface, (unit.source.encode(), unit.header.encode()), cache)
+    library = _Library(unit.interface, (unit.source.encode(), unit.header.encode()), cache)
     if dtype is None and not _answers_probes(library, unit.plan):
         return compiled(model, "float64", cache)
     return library
@@ -172,15 +177,6 @@ def _answers_probes(library: wrapper.Library, planned: Plan) -> bool:
             if not (np.abs(found - expected) <= allowed).all():
                 return False
     return True
-
-
-def _library(
-    interface: dict[str, Any], texts: tuple[bytes, bytes], cache: Path | None
-) -> wrapper.Library:
-    try:
-        return _Library(interface, texts, cache)
-    except wrapper.BuildError as error:
-        raise ToolchainError(str(error)) from error
 
 
 def _require_same_names(code: dict[str, Any], refit: dict[str, Any]) -> None:

@@ -1,7 +1,7 @@
 """A program's values as C: their names, their tables, and an expression for each element."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -91,8 +91,8 @@ class Expressions:
             unit = fraction_bits(bits) if bits is not None and node.is_integer else ""
             comment = sentence(about.format(node.label.noun), unit)
             in_flash = self.isa.reads_flash and not is_parameter and table.values.ndim > 0
-            self._tables[key] = table.named(name, comment, is_parameter, in_flash)
-        return self._tables[key].indexed_as(table)
+            self._tables[key] = CTable(table.values, (), name, comment, is_parameter, in_flash)
+        return replace(self._tables[key], axes=table.axes)
 
     def specifiers(self, table: CTable) -> str:
         """Its declaration, but for the storage class."""
@@ -143,16 +143,14 @@ class Expressions:
             return table.at(*indices)
         return f"{self.real(lanes).upper()}({table.place(*indices)})"
 
-    def looped_turns(self, sweep: Sweep) -> list[Turn]:
-        numbers = [Index("j", slot) for slot in range(sweep.unroll)]
-        return [Turn(slot, number, number * sweep.lanes) for slot, number in enumerate(numbers)]
-
-    def last_turns(self, sweep: Sweep) -> list[Turn]:
-        turns = []
-        for slot, number in enumerate(range(sweep.looped_steps, sweep.steps)):
-            first = Index("", min(number * sweep.lanes, sweep.size - sweep.lanes))
-            turns.append(Turn(slot, Index("", number), first, number >= sweep.whole_steps))
-        return turns
+    def turns(self, sweep: Sweep) -> tuple[list[Turn], list[Turn]]:
+        """Those in the loop's body, and those that are written out after it."""
+        inside = (Index("j", slot) for slot in range(sweep.unroll))
+        after, last = range(sweep.looped_steps, sweep.steps), sweep.size - sweep.lanes
+        return [Turn(number.offset, number, number * sweep.lanes) for number in inside], [
+            Turn(slot, Index("", n), Index("", min(n * sweep.lanes, last)), n >= sweep.whole_steps)
+            for slot, n in enumerate(after)
+        ]
 
     def fresh_lanes(self, node: Node, sweep: Sweep) -> CTable:
         mask = sweep.in_steps(np.ones(sweep.size, node.source.dtype))[-1]

@@ -4,7 +4,7 @@ import struct
 import zlib
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal, Self
 
@@ -34,14 +34,6 @@ class CTable:
         if not whole and (values == values.flat[0]).all():
             values = values[(slice(1),) * values.ndim]
         return cls(values.squeeze(), tuple(size > 1 for size in values.shape), name)
-
-    def named(self, name: str, comment: str, is_parameter: bool, in_flash: bool) -> Self:
-        return replace(
-            self, name=name, comment=comment, is_parameter=is_parameter, in_flash=in_flash
-        )
-
-    def indexed_as(self, other: Self) -> Self:
-        return replace(self, axes=other.axes)
 
     @property
     def fingerprint(self) -> Hashable:

@@ -13,6 +13,13 @@ from mvgen.errors import InputError
 LINE_WIDTH = 100
 _LONGEST_NAME = 64
 
+_TOKEN = re.compile(
+    r"""
+      /\*.*?\*/ | //[^\n]* | __attribute__\s*\(\(.*?\)\)+    # passed over
+    | ( "(?:\\.|[^"\\])*" | [\w.]+ | \+\+ | -- | \S )
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t
 char16_t char32_t class co_await co_return co_yield compl concept const const_cast consteval
 constexpr constinit continue decltype default delete do double dynamic_cast else enum explicit
@@ -178,3 +185,8 @@ class Index:
             return f"{self.variable} + {self.offset}u" if self.offset else self.variable
         product = f"{self.stride}u * {self.variable}"
         return f"({product}) + {self.offset}u" if self.offset else product
+
+
+def tokens_of(text: str) -> str:
+    """C as its compiler sees it, without comments, layout and attributes, and one space apart."""
+    return " ".join(filter(None, _TOKEN.findall(text)))

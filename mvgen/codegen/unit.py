@@ -64,7 +64,8 @@ class Unit:
     @cached_property
     def source(self) -> str:
         model_tables = [table for table in self.kernels.tables if not table.is_parameter]
-        test = self.render("selftest.c", test=self_test(self.plan))
+        rows, expectations = self_test(self.plan)
+        test = self.render("selftest.c", test_rows=rows, expectations=expectations)
         test_tables = [t for t in self.kernels.tables if not (t.is_parameter or t in model_tables)]
         check = [self.render("params_check.c", params=self.params)] if self.params else []
         functions = "\n".join([*self.kernels.definitions, self.entry_points, *check])

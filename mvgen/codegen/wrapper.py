@@ -21,8 +21,8 @@ import _cffi_backend
 import cffi
 import numpy as np
 
-OK, IMPUTED, SATURATED = 0, 1, 2
-NOT_FINITE, FLAT, TOO_FEW, BAD_PARAMS = -1, -2, -3, -4
+STATUSES = ("BAD_PARAMS", "TOO_FEW", "FLAT", "NOT_FINITE", "OK", "IMPUTED", "SATURATED")
+BAD_PARAMS, TOO_FEW, FLAT, NOT_FINITE, OK, IMPUTED, SATURATED = range(-4, 3)
 _CONVERTED_BYTES = 1 << 18  # rows of another type or layout are converted this much at a time
 
 

@@ -1,17 +1,19 @@
 """What the code's inputs stand for: 16-bit counts, or floats less an offset."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mvgen.compiler.ir.decisions import Guard
+from mvgen.compiler.ir.decisions import Guard, Trees
 from mvgen.compiler.ir.linear import Banded, Linear
+from mvgen.compiler.ir.node import Node
 from mvgen.compiler.ir.pointwise import Gather
 from mvgen.compiler.ir.program import Program, Scaling
 from mvgen.compiler.ir.reductions import Normalised, RowScale
 from mvgen.compiler.options import Options
-from mvgen.data.frames import match_columns
+from mvgen.data.inputs import per_channel
 from mvgen.errors import InputError
 from mvgen.model.base import Model
 from mvgen.model.functions import DIAGNOSE
@@ -50,8 +52,8 @@ def choose_input_scaling(program: Program, model: Model, options: Options) -> Sc
     if options.input_range is not None:
         return _spanning(*_given_range(options.input_range, model), 1)
     if is_chosen_by_cuts(model, options):
-        return _from_cuts(model)
-    if profile.invented and not has_alarm(model):
+        return _from_cuts(next(n for n in program.nodes if isinstance(n, Trees)), model)
+    if profile.invented and not model.heads.has(DIAGNOSE):
         raise InputError(
             "integer code must know the range of the readings, and this model came without data: "
             "give input_range or input_scale, or typical rows as sample="
@@ -87,10 +89,6 @@ def _widths(low: NDArray, high: NDArray) -> NDArray:
     return np.where(high > low, high - low, np.maximum(np.abs(high), 1))
 
 
-def has_alarm(model: Model) -> bool:
-    return DIAGNOSE in model.heads.functions.values()
-
-
 def trees_of(model: Model) -> TreeModel | None:
     """Only a model with one head can end in trees."""
     predictors = (chain.predictor for chain in model.heads.chains.values())
@@ -110,18 +108,14 @@ def is_chosen_by_cuts(model: Model, options: Options) -> bool:
     return options.format.is_fixed and is_free and has_exact_cuts(model)
 
 
-def _from_cuts(model: Model) -> Scaling:
+def _from_cuts(node: Trees, model: Model) -> Scaling:
     """The cuts get the steps that they need, and a long tail none."""
-    trees = trees_of(model)
+    trees, columns = trees_of(model), _columns_of(node.source)
     assert trees is not None
     scaling = _spanning(model.profile_.low, model.profile_.high, _TREE_HEADROOM)
-    columns: NDArray = np.arange(model.n_features_in_)
     mean, unit = np.full((2, len(columns)), [[0.0], [1.0]])
-    for step in model.chain.before_predictor:
-        if isinstance(step, Select):
-            columns, mean, unit = (each[step.indices_] for each in (columns, mean, unit))
-        elif isinstance(step, Standardize):
-            mean, unit = mean + unit * step.mean_, unit * step.scale_
+    for shift, scale in node.forest.standardizers:
+        mean, unit = mean + unit * shift, unit * scale
     nodes, margins = trees.nodes_, cut_margins(model) * unit
     is_cut = (nodes.feature >= 0) & (np.abs(nodes.cut) < 1e38)
     first, last = np.full((2, len(columns)), [[np.inf], [-np.inf]])
@@ -161,19 +155,16 @@ def share_rounded_across_cuts(model: Model, rounded_probes: NDArray) -> float:
 
 def _rounding_loss(model: Model, options: Options) -> Callable[[Scaling], float]:
     """What rounding the probes to counts does, as a share of what verification allows."""
-    probes, limits = model.profile_.probes, options.format
-    has_values = any(chain.predictor for chain in model.heads.chains.values())
-
-    def main(rows: NDArray) -> NDArray:
-        chains = model.heads.chains.values()
-        return np.hstack(
-            [each.values(rows) if has_values else each.transform(rows) for each in chains]
-        )
-
+    probes, limits, functions = (
+        model.profile_.probes,
+        options.format,
+        model.heads.functions.values(),
+    )
+    main = partial(model.heads.run, next(filter(None, (f.profiled for f in functions))))
     exact = main(probes)
     spread = deviations_of(exact)
     spread = np.where(spread > 1e-9 * np.abs(exact).max(axis=0), spread, np.inf)
-    statistics = model.chain.monitor(probes) if has_alarm(model) else None
+    statistics = model.chain.monitor(probes) if model.heads.has(DIAGNOSE) else None
 
     def loss(scaling: Scaling) -> float:
         rounded = scaling.to_real(np.rint(scaling.to_counts(probes)))
@@ -194,19 +185,18 @@ def levelled_columns(program: Program) -> NDArray:
     readers = [node for node in program.readers(program.selection) if not isinstance(node, Guard)]
     scales = [node.scale if isinstance(node, Normalised) else node for node in readers]
     is_levelled = all(isinstance(node, RowScale) and node.centres for node in scales)
-    return _selected_columns(program)[: None if readers and is_levelled else 0]
+    return _columns_of(program.selection)[: None if readers and is_levelled else 0]
 
 
 def _summed_columns(program: Program) -> NDArray:
     """The inputs, if they are added up as they are."""
     for node in program.readers(program.selection):
         if isinstance(node, Linear) and isinstance(node.matrix, Banded) and node.matrix.shortens:
-            return _selected_columns(program)
+            return _columns_of(program.selection)
     return levelled_columns(program)
 
 
-def _selected_columns(program: Program) -> NDArray:
-    selection = program.selection
+def _columns_of(selection: Node) -> NDArray:
     return selection.columns if isinstance(selection, Gather) else np.arange(selection.size)
 
 
@@ -229,13 +219,4 @@ def _given_range(ends: tuple[ArrayLike, ArrayLike], model: Model) -> tuple[NDArr
 
 
 def _per_input(values: ArrayLike | None, model: Model, option: str) -> NDArray:
-    size = model.n_features_in_
-    if (names := model.feature_names_in_) and hasattr(values, "iloc"):
-        values = match_columns(values, names, option)
-    try:
-        numbers = np.broadcast_to(np.asarray(values, float), size).copy()
-    except (TypeError, ValueError):
-        raise InputError(f"{option} takes one number, or one for each of {size} inputs") from None
-    if not np.isfinite(numbers).all():
-        raise InputError(f"{option} must be finite")
-    return numbers
+    return per_channel(values, model.n_features_in_, model.feature_names_in_, option)

@@ -12,11 +12,12 @@ from mvgen.compiler.ir.node import INT32_LIMIT
 from mvgen.model.functions import Kind, Output
 from mvgen.verification.reference import expected_answers, is_near_boundary, nearby_values
 from mvgen.verification.report import Check
-from mvgen.verification.statuses import NAMES, allowed_statuses
+from mvgen.verification.statuses import allowed_statuses
 from mvgen.verification.trial import Answers, Trial
 
 _EDGE_ALLOWANCE = 10  # edge rows are unlike any that the model was made for
 _ALARM_SHARE = 0.999
+_STATUS_NAMES = dict(enumerate(wrapper.STATUSES, wrapper.BAD_PARAMS))
 _UNITS = 'If the readings are very large or small, change their units, or use dtype "float64".'
 _FAULT = "No rounding explains that: generate the code again, and check the compiler's flags."
 
@@ -47,8 +48,7 @@ class Comparison:
 
     def complaint(self, row: int) -> str:
         """What is wrong with a row, and what to change."""
-        what = next(describe for rows, describe in self._faults if rows[row])
-        return f"On {self.trial.name(row)}, {self.name} {what(row)}"
+        return self._sentence(row, next(describe for rows, describe in self._faults if rows[row]))
 
     def subject(self, output: Output) -> str:
         """The function's name will do for the prediction."""
@@ -77,12 +77,11 @@ class Comparison:
     def _note(self, rows: NDArray, describe: Callable[[int], str]) -> str:
         """Records wrong rows, and gives the advice for the first of the user's."""
         self._faults.append((rows, describe))
-        given = np.flatnonzero(rows & self.trial.is_given)
-        return (
-            f"On {self.trial.name(given[0])}, {self.name} {describe(given[0])}"
-            if len(given)
-            else ""
-        )
+        given = rows & self.trial.is_given
+        return self._sentence(int(given.argmax()), describe) if given.any() else ""
+
+    def _sentence(self, row: int, describe: Callable[[int], str]) -> str:
+        return f"On {self.trial.name(row)}, {self.name} {describe(row)}"
 
     def _count(self, rows: NDArray) -> int:
         return int((rows & self.trial.is_given).sum())
@@ -113,11 +112,11 @@ class Comparison:
         wrong = ~np.any([rows & (status == each) for each, rows in allowed.items()], axis=0)
 
         def describe(row: int) -> str:
-            due = " or ".join(NAMES[each] for each, rows in allowed.items() if rows[row])
+            due = " or ".join(_STATUS_NAMES[each] for each, rows in allowed.items() if rows[row])
             advice = _FAULT
             if status[row] < 0 and self.has_answer[row]:
                 advice = _UNITS
-            return f"gives the status {NAMES.get(status[row], status[row])}, not {due}. {advice}"
+            return f"gives the status {_STATUS_NAMES.get(status[row], status[row])}, not {due}. {advice}"
 
         advice = self._note(wrong, describe)
         unmarked = (status < 0) & ~is_blank
@@ -159,7 +158,7 @@ class Comparison:
 
         self._note(worst > allowed, describe)
         row = int(np.argmax(worst * trial.is_given))
-        error, advice = float(worst[row]), f"On {trial.name(row)}, {self.name} {describe(row)}"
+        error, advice = float(worst[row]), self._sentence(row, describe)
         figures = f"{error:.1e}", f"{tolerance:.0e}", error <= tolerance
         return Check(self.subject(output), *figures, advice, None if is_statistic else error)
 

@@ -6,13 +6,13 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.inputs import has_alarm, share_rounded_across_cuts, trees_of
-from mvgen.compiler.ir.program import Result, Scaling
+from mvgen.compiler.inputs import share_rounded_across_cuts, trees_of
+from mvgen.compiler.ir.program import Result
 from mvgen.model.base import Model
-from mvgen.model.functions import Kind
+from mvgen.model.functions import DIAGNOSE, Kind
 from mvgen.steps.latent import Latent
 from mvgen.verification.comparison import Comparison
-from mvgen.verification.reference import expected_answers
+from mvgen.verification.reference import expected_answers, scaling_of
 from mvgen.verification.report import Check
 from mvgen.verification.trial import Trial
 
@@ -124,8 +124,8 @@ class _Judge:
         """Probes do not crowd where the training rows did, but the profile tells how those did."""
         trial, probes = self.trial, self.trial.model.profile_.probes
         rounded = trial.X[trial.is_given]
-        if scale := trial.interface["input_scale"]:  # clipping is another matter
-            scaling = Scaling(np.array(scale), np.array(trial.interface["input_offset"]))
+        if trial.limits.is_fixed:  # clipping is another matter
+            scaling = scaling_of(trial.interface)
             rounded = scaling.to_real(np.rint(scaling.to_counts(probes)))
         share = share_rounded_across_cuts(trial.model, rounded)
         allowed = self.changed_share
@@ -157,7 +157,7 @@ def _noise_in_scores(model: Model, spread: NDArray) -> NDArray | None:
         and latent.has_residual_
     ):
         return None
-    if model.profile_.invented or not has_alarm(model):
+    if model.profile_.invented or not model.heads.has(DIAGNOSE):
         return None
     (p, k), scale = latent.projection_.shape, latent.residual_scale_
     noise = np.sqrt(model.chain.monitor(model.profile_.probes)[:, 1].mean() / (p - k))

@@ -1,11 +1,13 @@
 """Python's side of a verification: its answers, and how far rounding may excuse others."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.compiler.inputs import has_exact_cuts, trees_of
+from mvgen.compiler.ir.program import Scaling
 from mvgen.model.base import Model
 from mvgen.model.chain import Chain
 from mvgen.model.functions import Function
@@ -33,6 +35,11 @@ def expected_answers(model: Model, function: Function, X: NDArray) -> tuple[list
 def _is_answer(first_output: NDArray) -> NDArray:
     column = first_output[:, 0]
     return column >= 0 if column.dtype.kind == "i" else ~np.isnan(column)
+
+
+def scaling_of(interface: dict[str, Any]) -> Scaling:
+    scale, offset = interface["input_scale"] or [1.0], interface["input_offset"] or [0.0]
+    return Scaling(np.array(scale), np.array(offset))
 
 
 def row_sizes(model: Model, X: NDArray) -> Iterator[tuple[RowScaler, NDArray]]:

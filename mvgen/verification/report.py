@@ -3,6 +3,7 @@
 import html
 import textwrap
 from dataclasses import dataclass, field
+from typing import Any
 
 _MOST_ADVICE = 2  # later failures mostly follow from the first
 
@@ -34,6 +35,10 @@ class Cost:
     stack_bytes: int
 
 
+def _of_first(figure: str) -> Any:
+    return property(lambda report: getattr(report.costs[0], figure) if report.costs else None)
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """`ok` says whether every check passed. The chip's figures are those of the first function."""
@@ -62,21 +67,8 @@ class Report:
     def label_mismatches(self) -> int:
         return sum(check.label_mismatches for check in self.checks)
 
-    @property
-    def instructions(self) -> int | None:
-        return self.costs[0].instructions if self.costs else None
-
-    @property
-    def flash_bytes(self) -> int | None:
-        return self.costs[0].flash_bytes if self.costs else None
-
-    @property
-    def ram_bytes(self) -> int | None:
-        return self.costs[0].ram_bytes if self.costs else None
-
-    @property
-    def stack_bytes(self) -> int | None:
-        return self.costs[0].stack_bytes if self.costs else None
+    instructions, flash_bytes = _of_first("instructions"), _of_first("flash_bytes")
+    ram_bytes, stack_bytes = _of_first("ram_bytes"), _of_first("stack_bytes")
 
     def __str__(self) -> str:
         checks = [("check", "found", "allowed", "")]

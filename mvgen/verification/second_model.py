@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.inputs import has_alarm
 from mvgen.data.training import Training
 from mvgen.model.base import Model
+from mvgen.model.functions import DIAGNOSE
 from mvgen.model.pipeline import as_pipeline
 from mvgen.model.profile import Sample
 from mvgen.steps.base import Step
@@ -32,7 +32,7 @@ def second_model(model: Model) -> Model:
             _change(step, rows)
     profile = Sample.of(Training(probes)).profile(second.heads)
     second.record = replace(model.record, profile=profile, original=None)
-    if not has_alarm(model):
+    if not model.heads.has(DIAGNOSE):
         return second
     seen = second.chain.monitor(probes).max(axis=0)
     limits = np.maximum(seen, 0.7 * np.nan_to_num(model.limits_, posinf=0))

@@ -10,14 +10,6 @@ from mvgen.steps.scatter import FLAT as FLATNESS
 from mvgen.verification.reference import row_sizes
 from mvgen.verification.trial import Trial
 
-NAMES = {
-    OK: "OK",
-    IMPUTED: "IMPUTED",
-    SATURATED: "SATURATED",
-    NOT_FINITE: "NOT_FINITE",
-    FLAT: "FLAT",
-    TOO_FEW: "TOO_FEW",
-}
 _NEAR_FLOOR = 1.1  # within this factor of the floor, rounding decides whether a row is flat
 
 

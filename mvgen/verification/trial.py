@@ -15,10 +15,12 @@ from mvgen.data.inputs import query_rows
 from mvgen.errors import InputError
 from mvgen.model.base import Model
 from mvgen.model.functions import Kind
-from mvgen.verification.reference import expected_answers, remoteness
+from mvgen.verification.reference import expected_answers, remoteness, scaling_of
 from mvgen.verification.report import Check, Cost
 from mvgen.verification.rows.edges import edge_rows
 
+_ON_CHIP = 5000, 12  # rows, and edge rows of each kind
+_CELLS_ON_HOST, _EDGES_ON_HOST = 2**22, 256
 _FEWEST_FOR_SPREAD = 5
 _HUGE, _FAR = 1e15, 1e10  # as a reading, and beside its usual size
 _SPREADS_OF_X = "The model came without data, so spreads are those of these rows where smaller."
@@ -45,17 +47,20 @@ class Trial:
 
     @classmethod
     def of(
-        cls, model: Model, interface: dict[str, Any], options: Options, X: Any, size: "Size"
+        cls, model: Model, interface: dict[str, Any], options: Options, X: Any, on: str
     ) -> "Trial":
+        most_rows, n_edges = _ON_CHIP
+        if on == "host":
+            most_rows, n_edges = max(_CELLS_ON_HOST // model.n_features_in_, 1000), _EDGES_ON_HOST
         if X is None:
             readings, numbers, notes = _probes_in_range(model, interface), None, list[str]()
         else:
-            readings, numbers, notes = _given_rows(model, interface, X, size.most_rows)
+            readings, numbers, notes = _given_rows(model, interface, X, most_rows)
         program = lower(model, options)
         if model.profile_.invented:
             program = _measured_on(readings, program, model)
             notes.append(_MADE_UP if X is None else _SPREADS_OF_X)
-        names, edges = edge_rows(model, program, interface, size.edge_rows)
+        names, edges = edge_rows(model, program, interface, n_edges)
         for title, limit in zip(("T2", "Q"), model.limits_, strict=True):
             if limit < np.inf and not any(name.startswith(f"with {title} alone") for name in names):
                 notes.append(f"No row was found on which {title} alone is over its limit.")
@@ -70,8 +75,7 @@ class Trial:
     @cached_property
     def X(self) -> NDArray:
         """What the inputs stand for."""
-        scale, offset = (self.interface[key] for key in ("input_scale", "input_offset"))
-        return self.inputs * np.array(scale or 1.0, ndmin=1) + np.array(offset or 0.0)
+        return scaling_of(self.interface).to_real(self.inputs)
 
     @property
     def used(self) -> list[int] | slice:
@@ -109,12 +113,6 @@ class Trial:
         if row >= len(self.readings):
             return f"the edge row {self.edge_names[row - len(self.readings)]}"
         return f"probe {row}" if self.numbers is None else f"the row at index {self.numbers[row]}"
-
-
-@dataclass(frozen=True)
-class Size:
-    most_rows: int
-    edge_rows: int  # of each kind
 
 
 @dataclass(frozen=True)
@@ -156,7 +154,7 @@ def _probes_in_range(model: Model, interface: dict[str, Any]) -> NDArray:
     probes, mean = model.profile_.probes, model.profile_.mean
     if interface["input_scale"] is None:
         return probes
-    low, high = interface["input_offset"] + np.outer([-32767, 32766], interface["input_scale"])
+    low, high = scaling_of(interface).to_real(np.array([[-32767], [32766]]))
     # No readings within a range can vary by more than this (Bhatia and Davis).
     may_be_right = (high - mean) * (mean - low) >= probes.var(axis=0) / 2
     return np.where(may_be_right, probes.clip(low, high), probes)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from mvgen.codegen.code import Refit, SavedCode
-from mvgen.codegen.folder import changed_files
-from mvgen.codegen.tokens import fingerprint, tokens_of
+from mvgen.codegen.folder import changed_files, digest
+from mvgen.codegen.text import tokens_of
 from mvgen.compiler.options import Options
 from mvgen.errors import InputError
 from mvgen.model.base import Model
@@ -24,10 +24,8 @@ from mvgen.verification.end_to_end import end_to_end
 from mvgen.verification.host import Host, HostFailure
 from mvgen.verification.report import Check, Report
 from mvgen.verification.second_model import second_model
-from mvgen.verification.trial import Run, Size, Trial
+from mvgen.verification.trial import Run, Trial
 
-_ON_CHIP = Size(5000, 12)
-_MOST_CELLS_ON_HOST, _EDGE_ROWS_ON_HOST = 2**22, 256
 _SECOND_BLOCK_ROWS = 8
 _WRITABLE_STATIC = re.compile(r"\bstatic (?!const )[\w *]*?(\w+) [\[=;,]")
 
@@ -35,41 +33,38 @@ _WRITABLE_STATIC = re.compile(r"\bstatic (?!const )[\w *]*?(\w+) [\[=;,]")
 def verify_code(
     code: SavedCode, X: Any, on: str, tolerance: float | None, toolchain: str | None
 ) -> Report:
-    interface, model, options = code.interface, code.model, _options(code, tolerance)
-    _check_place(on, interface, toolchain)
-    _check_match(code, model, interface)
-    size = _on_host(model) if on == "host" else _ON_CHIP
-    trials = [Trial.of(model, interface, options, X, size)]
-    second = code.refit(second_model(model)) if options.updatable else None
-    if second is not None:
+    model, options = code.model, _options(code, tolerance)
+    _check_place(on, code.interface, toolchain)
+    _check_match(code, model, code.interface)
+    trials = [Trial.of(model, code.interface, options, X, on)]
+    if second := code.refit(second_model(model)) if options.updatable else None:
         rows = second.model.profile_.probes[:_SECOND_BLOCK_ROWS]
-        trials.append(_trial_of_refit(second, options, rows, size))
+        trials.append(_trial_of_refit(second, options, rows, on))
     if on == "host":
-        compiler, runs = _run_on_host(code, trials, second)
-    else:
-        compiler, runs = run_emulated(code, trials, on, toolchain)
-    checks = [*_text_checks(code), *_judged(trials[0], runs[0])]
-    if second is not None:
-        checks.append(_second_block(trials[1], runs[1]))
-    notes = [*trials[0].notes, *_notes(code, model, on)]
-    return Report(code.name, on, _setting(trials[0], compiler), checks, runs[0].costs, notes)
+        return _report(code, on, trials, *_run_on_host(code, trials, second))
+    return _report(code, on, trials, *run_emulated(code, trials, on, toolchain))
 
 
 def verify_refit(code: SavedCode, refit: Refit, X: Any, tolerance: float | None) -> Report:
     """The code on disk with the refit's parameter block, against the refit."""
-    trial = _trial_of_refit(refit, _options(code, tolerance), X, _on_host(refit.model))
-    compiler, (run,) = _run_on_host(code, [trial], refit)
-    checks = [*_text_checks(code), *_judged(trial, run)]
-    return Report(code.name, "host", _setting(trial, compiler), checks, notes=trial.notes)
+    trials = [_trial_of_refit(refit, _options(code, tolerance), X, "host")]
+    return _report(code, "host", trials, *_run_on_host(code, trials, refit))
 
 
-def _trial_of_refit(refit: Refit, options: Options, X: Any, size: Size) -> Trial:
-    trial = Trial.of(refit.model, refit.interface, options, X, size)
+def _trial_of_refit(refit: Refit, options: Options, X: Any, on: str) -> Trial:
+    trial = Trial.of(refit.model, refit.interface, options, X, on)
     return replace(trial, block=refit.block.to_bytes())
 
 
-def _on_host(model: Model) -> Size:
-    return Size(max(_MOST_CELLS_ON_HOST // model.n_features_in_, 1000), _EDGE_ROWS_ON_HOST)
+def _report(
+    code: SavedCode, on: str, trials: list[Trial], compiler: str, runs: list[Run]
+) -> Report:
+    trial, run = trials[0], runs[0]
+    checks = [*_text_checks(code), *_judged(trial, run), *map(_second_block, trials[1:], runs[1:])]
+    rows = f"{len(trial.readings):,} {'probe rows' if trial.numbers is None else 'rows'}"
+    setting = f"{trial.limits.name}, {compiler}, {rows}, {len(trial.edge_names):,} edge rows"
+    notes = [*trial.notes, *_notes(code, trial.model, on)]
+    return Report(code.name, on, setting, checks, run.costs, notes)
 
 
 def _run_on_host(
@@ -129,16 +124,16 @@ def _second_block(trial: Trial, run: Run) -> Check:
 
 def _text_checks(code: SavedCode) -> Iterator[Check]:
     """A changed last digit would pass every other check, and so would scratch that is shared."""
-    text = b"".join(path.read_bytes() for path in (code.header, code.source)).decode(
-        errors="replace"
+    tokens = tokens_of(
+        (code.header.read_bytes() + code.source.read_bytes()).decode(errors="replace")
     )
-    same = fingerprint(text) == code.manifest["fingerprint"]
+    same = digest(tokens.encode(errors="replace")) == code.manifest["fingerprint"]
     advice = (
         f"{code.name}.c or {code.name}.h differs from what was generated, in more than comments "
         "and attributes; generate them again."
     )
     yield Check("code as generated", "yes" if same else "no", "yes", same, advice)
-    if shared := _WRITABLE_STATIC.findall(re.sub(r'"(?:\\.|[^"\\])*"', "", tokens_of(text))):
+    if shared := _WRITABLE_STATIC.findall(re.sub(r'"(?:\\.|[^"\\])*"', "", tokens)):
         advice = f"{shared[0]} is static and writable, so the code is not re-entrant."
         yield Check.counting("writable statics", len(shared), advice)
 
@@ -150,11 +145,6 @@ def _notes(code: SavedCode, model: Model, on: str) -> Iterator[str]:
         yield f"The reference is the original {type(model.original).__name__} itself."
     if on != "host" and CHIPS[on].isa.reads_flash and not code.options.target.isa.reads_flash:
         yield 'This code keeps its tables in RAM on an AVR; target "avr" leaves them in flash.'
-
-
-def _setting(trial: Trial, compiler: str) -> str:
-    rows = f"{len(trial.readings):,} {'probe rows' if trial.numbers is None else 'rows'}"
-    return f"{trial.limits.name}, {compiler}, {rows}, {len(trial.edge_names):,} edge rows"
 
 
 def _options(code: SavedCode, tolerance: float | None) -> Options:

@@ -6,7 +6,8 @@ import re
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from mvgen.codegen.tokens import fingerprint
+from mvgen.codegen.folder import digest
+from mvgen.codegen.text import tokens_of
 
 _OPERAND = r"(?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*"
 # Each kind of fault: patterns, and what may take the place of each.
@@ -97,8 +98,8 @@ def as_if_generated(code, suffix, text):
     originals = [path.read_bytes() for path in paths]
     try:
         paths[0].write_text(text)
-        digest = fingerprint(code.header.read_text() + code.source.read_text())
-        paths[1].write_text(json.dumps(code.manifest | {"fingerprint": digest}))
+        fingerprint = digest(tokens_of(code.header.read_text() + code.source.read_text()).encode())
+        paths[1].write_text(json.dumps(code.manifest | {"fingerprint": fingerprint}))
         yield
     finally:
         for path, content in zip(paths, originals, strict=True):

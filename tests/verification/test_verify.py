@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import mvgen
-from mvgen.codegen.tokens import fingerprint
+from mvgen.codegen.folder import digest
+from mvgen.codegen.text import tokens_of
 from tests.models import fitted
 from tests.support import tecator
 
@@ -18,7 +19,8 @@ def edit(code, pattern, replacement, covertly=False):
     assert count == 1
     code.source.write_text(text)
     if covertly:
-        manifest = code.manifest | {"fingerprint": fingerprint(code.header.read_text() + text)}
+        fingerprint = digest(tokens_of(code.header.read_text() + text).encode())
+        manifest = code.manifest | {"fingerprint": fingerprint}
         (code.folder / "m.manifest.json").write_text(json.dumps(manifest))
 
 

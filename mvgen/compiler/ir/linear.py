@@ -138,6 +138,10 @@ class Linear(Node):
         return self.matrix.weights
 
     @property
+    def sizes(self) -> Matrix:
+        return replace(self.matrix, weights=magnitude(self.weights))
+
+    @property
     def cost(self) -> Cost:
         terms = 1 if isinstance(self.matrix, Diagonal) else self.weights.shape[1]
         return Cost(terms, terms)
@@ -157,10 +161,9 @@ class Linear(Node):
         return self.at(rows[0])
 
     def largest(self, *bounds: NDArray) -> ArrayLike:
-        sizes = replace(self.matrix, weights=magnitude(self.weights))
         if self.weights.dtype == np.int16:
-            self.require_within(sizes.weights, _PAIR_WEIGHT_LIMIT)
-        total = sizes.apply(bounds[0] + magnitude(self.centre)) + magnitude(self.bias)
+            self.require_within(magnitude(self.weights), _PAIR_WEIGHT_LIMIT)
+        total = self.sizes.apply(bounds[0] + magnitude(self.centre)) + magnitude(self.bias)
         return self.shifted_bound(total, self.shift) if self.is_integer else total
 
     def carries(self, elements: NDArray, through_zeros: bool) -> Carried:

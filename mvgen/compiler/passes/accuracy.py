@@ -23,8 +23,6 @@ from mvgen.compiler.options import NumberFormat
 # An estimate is not a bound. Once rows are centred, errors also grow with a row's distance, and
 # real rows reach further than probes.
 _MARGINS = {False: 8, True: 20}
-_GAIN_MARGIN = 4
-_LEAST_MARGIN = 6
 _FEWEST_CHANNELS = 16
 _LEAST_GAIN = 1.5
 
@@ -72,14 +70,9 @@ def inherited_error(row: Node, weights: NDArray, dtype: np.dtype) -> NDArray:
     return np.hypot(own, gain * inherited_error(row.source, weights, dtype))
 
 
-def is_accurate(node: Linear, number_format: NumberFormat, centred: bool = True) -> bool:
-    error = rounding_error(node, number_format.input, centred)
-    return _is_tolerable(error * _MARGINS[centred], node, number_format)
-
-
-def needs_last_resort(node: Linear, number_format: NumberFormat) -> bool:
-    error = rounding_error(node, number_format.input)
-    return not _is_tolerable(error * _LEAST_MARGIN, node, number_format)
+def is_accurate(node: Linear, limits: NumberFormat, centred: bool = True, margin: int = 0) -> bool:
+    error = rounding_error(node, limits.input, centred)
+    return is_tolerable(error * (margin or _MARGINS[centred]), node, limits)
 
 
 def is_long_product(node: Node) -> TypeGuard[Linear]:
@@ -95,19 +88,13 @@ def is_better(terms: list[Linear], node: Linear, dtype: np.dtype, inherited: Any
     return bool(before > _LEAST_GAIN * after)
 
 
-def bears_gain_error(node: Linear, number_format: NumberFormat) -> bool:
-    """Whether the outputs stay accurate when the whole row is scaled by a rounding error."""
-    error = np.finfo(number_format.input).eps * np.abs(node.matrix.apply(node.source.typical))
-    return _is_tolerable(error * _GAIN_MARGIN, node, number_format)
-
-
 def spread_of(node: Node) -> NDArray:
     """Of each element on the probes. It is infinite for a constant, which has no digits to lose."""
     spread = node.probes.astype(float).std(axis=0)
     return np.where(spread > 1e-14 * np.abs(node.typical), spread, np.inf)
 
 
-def _is_tolerable(error: NDArray, node: Node, number_format: NumberFormat) -> bool:
+def is_tolerable(error: NDArray, node: Node, number_format: NumberFormat) -> bool:
     return bool((error <= number_format.value_tolerance * spread_of(node)).all())
 
 

@@ -22,13 +22,17 @@ from mvgen.compiler.ir.reductions import (
     SumSquares,
 )
 from mvgen.compiler.options import Options
-from mvgen.compiler.passes.accuracy import Forms, bears_gain_error
+from mvgen.compiler.passes.accuracy import Forms, is_tolerable
+
+_MARGIN = 4
 
 
 def steady_gains(program: Program, options: Options, forms: Forms) -> Program:
+    limits = options.format
+
     @cache
     def distance(row: Normalised) -> tuple[Constant, SumSquares]:
-        rounded = row.typical.astype(options.format.input).astype(float)
+        rounded = row.typical.astype(limits.input).astype(float)
         typical = Constant((), Label("typical_row", "the typical normalised row"), rounded)
         away = Subtract((row, typical), row.label.part("away", "{}, less the typical one"))
         label = Label("distance", "the squared distance from the typical row")
@@ -40,7 +44,8 @@ def steady_gains(program: Program, options: Options, forms: Forms) -> Program:
         row = node.source
         if not (isinstance(row, Normalised) and row.scale.kind in ("snv", "l2")):
             return node
-        if not forms.takes("distance", node, lambda: not bears_gain_error(node, options.format)):
+        error = _MARGIN * np.finfo(limits.input).eps * np.abs(node.matrix.apply(row.typical))
+        if not forms.takes("distance", node, lambda: not is_tolerable(error, node, limits)):
             return node
         return _through_distance(node, row, *distance(row))
 

@@ -15,8 +15,9 @@ from mvgen.compiler.ir.pointwise import (
 )
 from mvgen.compiler.ir.program import Program
 from mvgen.compiler.options import Options
-from mvgen.compiler.passes.accuracy import Forms, is_better, is_long_product, needs_last_resort
+from mvgen.compiler.passes.accuracy import Forms, is_accurate, is_better, is_long_product
 
+_MARGIN = 6  # less than the other forms ask for, since it is the last resort
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -27,7 +28,8 @@ def shuffle_long_sums(program: Program, options: Options, forms: Forms) -> Progr
         shuffled, limits = _shuffled(node), options.format
 
         def is_needed() -> bool:
-            return needs_last_resort(node, limits) and is_better([shuffled], node, limits.input)
+            suffices = is_accurate(node, limits, margin=_MARGIN)
+            return not suffices and is_better([shuffled], node, limits.input)
 
         return shuffled if forms.takes("shuffle", node, is_needed) else node
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.codegen.wrapper import to_inputs
-from mvgen.compiler.inputs import has_alarm
 from mvgen.compiler.ir.decisions import Trees
 from mvgen.compiler.ir.program import Program
 from mvgen.model.base import Model
+from mvgen.model.functions import DIAGNOSE
 from mvgen.verification.rows.boundaries import (
     Named,
     astride_classes,
@@ -35,7 +35,7 @@ def edge_rows(
         named += (_extreme_counts if typical.dtype.kind == "i" else _non_numbers)(
             typical, used, count
         )
-        if typical.dtype.kind == "i" and has_alarm(model):
+        if typical.dtype.kind == "i" and model.heads.has(DIAGNOSE):
             named += towards_saturation(model, interface, typical[0].clip(-32766, 32766))
         trees = [node for node in program.nodes if isinstance(node, Trees)]
         for node in trees:
@@ -52,7 +52,7 @@ def _readings(model: Model, interface: dict[str, Any], count: int) -> Named:
     yield from astride_floors(
         model, interface["flat_below"], interface["inputs_used"] or slice(None)
     )
-    if has_alarm(model):
+    if model.heads.has(DIAGNOSE):
         yield from astride_limits(model, interface)
     if model.classes_ is not None:
         yield from astride_classes(model, count)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.model.base import Model
-from mvgen.verification.reference import row_sizes
+from mvgen.verification.reference import row_sizes, scaling_of
 from mvgen.verification.rows.boundaries import Named
 
 _CORNER = 32766  # just short of the rails, whose own status would hide any other
@@ -17,10 +17,9 @@ _STRIDES = np.append(2.0 ** -np.arange(0, 8, 0.5), 1 - 2.0 ** -np.arange(2, 6))
 
 def towards_saturation(model: Model, interface: dict[str, Any], start: NDArray) -> Named:
     """From these counts, each step is towards the corner to which the statistic rises."""
-    scale, offset = np.array(interface["input_scale"]), np.array(interface["input_offset"])
 
     def statistics(counts: NDArray) -> NDArray:
-        rows = offset + scale * counts
+        rows = scaling_of(interface).to_real(counts)
         found = model.chain.monitor(rows)
         for (_, sizes), floor in zip(row_sizes(model, rows), interface["flat_below"], strict=True):
             found[sizes < 1.2 * floor] = 0
