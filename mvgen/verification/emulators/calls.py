@@ -63,19 +63,5 @@ class Outcome:
 
 @dataclass(frozen=True)
 class ChipRun:
-    """`flash_bytes` is for all the called functions linked together."""
-
     compiler: str
     outcomes: list[Outcome]
-    flash_bytes: int
-
-
-def failure(calls: Calls, row: int, what: str) -> ChipFailure:
-    where = "" if calls.rows is None else f" on the row at index {row}"
-    error = ChipFailure(f"{calls.symbol}{where} {what}")
-    error.row = None if calls.rows is None else int(row)
-    return error
-
-
-def endless(budget: int) -> str:
-    return f"did not return within {budget:,} instructions: an endless loop?"

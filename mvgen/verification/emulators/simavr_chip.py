@@ -4,30 +4,29 @@ Only the library's functions are used, never its structures, whose layout change
 That is enough, because an AVR's registers and stack pointer can be read as data memory.
 """
 
-import ctypes
+import ctypes.util
 from typing import Any
 
 import llvmlite.binding
 import numpy as np
 from numba import types
 
+from mvgen.errors import ToolchainError
 from mvgen.linalg.jit import cached
 from mvgen.targets.records import Chip
-from mvgen.verification.emulators.calls import (
-    BLOCK,
-    INPUT,
-    UNWRITTEN,
-    Calls,
-    Outcome,
-    endless,
-    failure,
-)
-from mvgen.verification.emulators.image import Image, too_big
+from mvgen.verification.emulators.calls import UNWRITTEN, Calls
+from mvgen.verification.emulators.machine import READ_ONLY, Image, Machine, check_fit
 
 RUNNING = 2  # simavr's cpu_Running
 STACK_POINTER, FIRST_ARGUMENT = 0x5D, 24
 NOP, SLEEP, CALL, RJMP, LDI = 0x0000, 0x9588, 0x940E, 0xC000, 0xE000
 GUARD_BYTES = 16
+
+if (_LIBRARY := ctypes.util.find_library("simavr")) is None:
+    raise ToolchainError("AVR code runs in simavr, whose library is missing: apt install simavr")
+llvmlite.binding.load_library_permanently(_LIBRARY)
+_simavr = ctypes.CDLL(_LIBRARY)
+_simavr.avr_make_mcu_by_name.restype = ctypes.c_void_p
 
 _step: Any = types.ExternalFunction("avr_run", types.intc(types.intp))
 _peek: Any = types.ExternalFunction("avr_core_watch_read", types.uint8(types.intp, types.uint16))
@@ -71,16 +70,13 @@ def _load_immediate(register: int, byte: int) -> int:
     return LDI | (byte & 0xF0) << 4 | (register - 16) << 4 | byte & 0x0F
 
 
-class Machine:
-    """One chip with one function loaded. RAM holds statics, then arguments, then the stack."""
+class SimavrMachine(Machine):
+    """RAM holds statics, then arguments, then the stack."""
 
-    def __init__(self, library: str, chip: Chip, image: Image, calls: Calls, budget: int) -> None:
-        self.chip, self.image, self.calls, self.budget = chip, image, calls, budget
-        llvmlite.binding.load_library_permanently(library)
-        self.simavr = ctypes.CDLL(library)
-        self.simavr.avr_make_mcu_by_name.restype = ctypes.c_void_p
-        self.avr = self.simavr.avr_make_mcu_by_name(chip.core.encode())
-        self.simavr.avr_init(ctypes.c_void_p(self.avr))
+    def __init__(self, chip: Chip, image: Image, calls: Calls) -> None:
+        super().__init__(chip, image, calls)
+        self.avr = _simavr.avr_make_mcu_by_name(chip.core.encode())
+        _simavr.avr_init(ctypes.c_void_p(self.avr))
         self._lay_out_ram()
         self._load_flash()
 
@@ -102,10 +98,10 @@ class Machine:
 
     def _advance(self, steps: int) -> None:
         for _ in range(steps):
-            self.simavr.avr_run(ctypes.c_void_p(self.avr))
+            _simavr.avr_run(ctypes.c_void_p(self.avr))
 
     def _program(self, address: int, code: bytes) -> None:
-        self.simavr.avr_loadcode(ctypes.c_void_p(self.avr), code, len(code), address)
+        _simavr.avr_loadcode(ctypes.c_void_p(self.avr), code, len(code), address)
 
     def _lay_out_ram(self) -> None:
         """The guards between arguments shrink when RAM is short."""
@@ -118,48 +114,33 @@ class Machine:
             self.arguments[name] = slice(start, start + size)
             start += size + guard
         self.stack_room = self.chip.ram_bytes - start + (guard if sizes else 0)
-        self.outputs = [self.arguments[name] for name in sizes if name.startswith("output")]
         self.ram = np.full(self.chip.ram_bytes, UNWRITTEN, np.uint8)
         self.ram[:static] = np.frombuffer(self.image.ram, np.uint8)
-        if self.calls.block is not None:
-            self.ram[self.arguments[BLOCK]] = np.frombuffer(self.calls.block, np.uint8)
+        self.buffers = {name: self.ram[place] for name, place in self.arguments.items()}
 
-    def run(self) -> Outcome:
-        outcome = self.image.blank_outcome(self.calls)
-        for i, row in enumerate(self.calls.row_bytes()):
-            outcome.status[i], outcome.instructions[i], stack_bytes = self._call(i, row)
-            outcome.stack_bytes = max(outcome.stack_bytes, stack_bytes)
-            for results, output in zip(outcome.outputs, self.outputs, strict=True):
-                results[i] = self.ram[output]
-        return outcome
-
-    def _call(self, index: int, row: np.ndarray) -> tuple[int, int, int]:
-        """The status, the instruction count and the peak stack. The results are left in `ram`."""
-        if INPUT in self.arguments:
-            self.ram[self.arguments[INPUT]] = row
-        for output in self.outputs:
-            self.ram[output] = UNWRITTEN
+    def call(self) -> tuple[int, int]:
         before = self.ram.copy()
         _write(self.avr, self.chip.ram_start, before)
         stack_top = self.chip.ram_start + self.chip.ram_bytes - 1
         _write(self.avr, STACK_POINTER, np.array([stack_top], "<u2").view(np.uint8))
         self._advance(self.steps_before_call)
 
-        returned, count, stack_bytes = _call(self.avr, stack_top, self.stack_room, self.budget)
-        if stack_bytes > self.stack_room:
-            raise too_big(self.chip, self.image, self.calls, stack_bytes)
-        if count > self.budget:
-            raise failure(self.calls, index, endless(self.budget))
+        budget = self.chip.family.budget
+        returned, count, stack_bytes = _call(self.avr, stack_top, self.stack_room, budget)
+        self.stack_bytes = max(self.stack_bytes, stack_bytes)
         if not returned:
-            raise failure(self.calls, index, "crashed: it used an address that the chip lacks")
+            check_fit(self.chip, self.image, self.calls, stack_bytes, self.stack_room)
+            self.check_budget(count)
+            raise self.failure("crashed: it used an address that the chip lacks")
         _read(self.avr, self.chip.ram_start, self.ram)
-        self._check_writes(index, self.ram != before, stack_bytes)
+        self._check_writes(self.ram != before, stack_bytes)
         status = np.empty(2, np.uint8)
         _read(self.avr, FIRST_ARGUMENT, status)
-        return int(status.view("<i2")[0]), count, stack_bytes
+        return int(status.view("<i2")[0]), count
 
-    def _check_writes(self, index: int, changed: np.ndarray, stack_bytes: int) -> None:
-        for writable in (slice(len(self.image.ram)), slice(-stack_bytes, None), *self.outputs):
+    def _check_writes(self, changed: np.ndarray, stack_bytes: int) -> None:
+        outputs = [place for name, place in self.arguments.items() if name not in READ_ONLY]
+        for writable in (slice(len(self.image.ram)), slice(-stack_bytes, None), *outputs):
             changed[writable] = False
         if not changed.any():
             return
@@ -167,6 +148,5 @@ class Machine:
         for name, argument in reversed(self.arguments.items()):
             if address >= argument.start:
                 place = "to" if address < argument.stop else "outside"
-                what = f"wrote {place} its {name}, at byte {address - argument.start}"
-                raise failure(self.calls, index, what)
-        raise failure(self.calls, index, "wrote outside its own memory")
+                raise self.failure(f"wrote {place} its {name}, at byte {address - argument.start}")
+        raise self.failure("wrote outside its own memory")

@@ -5,8 +5,9 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from mvgen.errors import InputError, ToolchainError
 from mvgen.files import shipped_folder
 from mvgen.targets.records import Chip
 from mvgen.verification.emulators.calls import ChipFailure
-from mvgen.verification.emulators.image import Image
+from mvgen.verification.emulators.machine import Image
 
 RUNTIME = shipped_folder("runtime_c") / "device"
 INSTALL_EXTRA = 'pip install "mvgen[device]"'
@@ -32,24 +33,29 @@ class Toolchain:
     compile_flags: tuple[str, ...] = ()
     link_flags: tuple[str, ...] = ()
 
-    def compile(self, source: Path, target: Path, flags: Sequence[str] = ()) -> Path:
-        options = (*_COMPILE, *self.compile_flags, *flags)
-        self._run(
-            f"{source.name} does not compile", *options, "-c", source.absolute(), "-o", target
-        )
-        return target
+    def build(
+        self, sources: Sequence[Path], symbols: Sequence[str], flags: Sequence[str] = ()
+    ) -> dict[str, Image]:
+        """An image of each symbol alone."""
+        unique = list(dict.fromkeys(symbols))
+        options = (*_COMPILE, *self.compile_flags, *flags, "-c")
+        with tempfile.TemporaryDirectory(prefix="mvgen-") as folder, ThreadPoolExecutor(4) as pool:
+            objects = [Path(folder, f"{i}.o") for i in range(len(sources))]
+            for source, target in zip(map(Path, sources), objects, strict=True):
+                complaint = f"{source.name} does not compile"
+                self._run(complaint, *options, source.absolute(), "-o", target)
+            targets = [Path(folder, f"{i}.elf") for i in range(len(unique))]
+            images = pool.map(partial(self._link, objects), unique, targets)
+            return dict(zip(unique, images, strict=True))
 
-    def link(self, objects: Sequence[Path], symbols: Sequence[str], target: Path) -> Image:
-        """Keep only what the symbols need. The first is the entry point."""
-        roots = "".join(
-            f'EXTERN({symbol})\nASSERT(DEFINED({symbol}), "{symbol} is not defined")\n'
-            for symbol in symbols
-        )
+    def _link(self, objects: Sequence[Path], symbol: str, target: Path) -> Image:
+        """Keep only what the symbol needs. It is the entry point."""
+        root = f'EXTERN({symbol})\nASSERT(DEFINED({symbol}), "{symbol} is not defined")\n'
         script = target.with_suffix(".ld")
         layout = (RUNTIME / self.chip.family.linker_script).read_text()
-        script.write_text(f"{roots}ram_start = {self.chip.ram_start};\n{layout}")
-        options = ("-T", str(script), f"-Wl,-e,{symbols[0]}", "-Wl,--gc-sections", *self.link_flags)
-        self._run(f"{', '.join(symbols)} does not link", *objects, *options, "-o", target)
+        script.write_text(f"{root}ram_start = {self.chip.ram_start};\n{layout}")
+        options = ("-T", str(script), f"-Wl,-e,{symbol}", "-Wl,--gc-sections", *self.link_flags)
+        self._run(f"{symbol} does not link", *objects, *options, "-o", target)
         return Image.read(target)
 
     def _run(self, complaint: str, *arguments: str | Path) -> None:
@@ -84,12 +90,10 @@ def _complete_gnu(chip: Chip, gcc: str) -> Toolchain | None:
     """Distributions ship the C library apart from the compiler, so try one that needs it."""
     description = f"{chip.family.gcc} {_capture(gcc, '-dumpversion').stdout.strip()}"
     gnu = Toolchain(chip, description, (gcc, *chip.gnu_flags.split()), (), ("-nostartfiles", "-lm"))
-    with tempfile.TemporaryDirectory(prefix="mvgen-") as folder:
-        try:
-            probe = gnu.compile(RUNTIME / "probe.c", Path(folder, "probe.o"))
-            gnu.link([probe], ["probe"], Path(folder, "probe.elf"))
-        except ChipFailure:
-            return None
+    try:
+        gnu.build([RUNTIME / "probe.c"], ["probe"])
+    except ChipFailure:
+        return None
     return gnu
 
 

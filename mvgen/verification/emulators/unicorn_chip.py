@@ -1,9 +1,7 @@
 """Runs a function on a 32-bit core in Unicorn."""
 
 import ctypes
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,16 +16,8 @@ from unicorn.unicorn_py3.unicorn import Uc, uclib
 
 from mvgen.linalg.jit import cached
 from mvgen.targets.records import ARM, MIB, RISCV, Chip
-from mvgen.verification.emulators.calls import (
-    BLOCK,
-    INPUT,
-    UNWRITTEN,
-    Calls,
-    Outcome,
-    endless,
-    failure,
-)
-from mvgen.verification.emulators.image import Image, check_fit
+from mvgen.verification.emulators.calls import BLOCK, UNWRITTEN, Calls, Outcome
+from mvgen.verification.emulators.machine import READ_ONLY, Image, Machine, check_fit
 
 PAGE = 4096
 # Arguments lie far apart with nothing mapped between them, so that an overrun faults at once.
@@ -52,7 +42,7 @@ class _Architecture:
 
 _ARCHITECTURES = {
     # UC_MODE_MCLASS would replace the chosen core by a Cortex-M33.
-    ARM: _Architecture(
+    ARM.gcc: _Architecture(
         (unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB),
         arm,
         range(arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R0 + 4),
@@ -62,7 +52,7 @@ _ARCHITECTURES = {
         1,
         lambda halfwords: halfwords >= 0xE800,
     ),
-    RISCV: _Architecture(
+    RISCV.gcc: _Architecture(
         (unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32),
         riscv,
         range(riscv.UC_RISCV_REG_A0, riscv.UC_RISCV_REG_A0 + 4),
@@ -97,12 +87,10 @@ def _count_block(engine: Any, address: int, size: int, counter: Any) -> None:
         _stop(engine)
 
 
-class _Machine:
-    """One core with one function loaded, and memory for its arguments."""
-
-    def __init__(self, chip: Chip, image: Image, calls: Calls, budget: int) -> None:
-        self.chip, self.image, self.calls, self.budget = chip, image, calls, budget
-        self.isa = _ARCHITECTURES[chip.family]
+class UnicornMachine(Machine):
+    def __init__(self, chip: Chip, image: Image, calls: Calls) -> None:
+        super().__init__(chip, image, calls)
+        self.isa = _ARCHITECTURES[chip.family.gcc]
         self.core = Uc(*self.isa.mode, getattr(self.isa.constants, chip.core))
         self.core.ctl_set_tcg_buffer_size(64 * MIB)
         self.memory: list[np.ndarray] = []  # Unicorn works in these arrays, so they must live on
@@ -115,13 +103,8 @@ class _Machine:
         self._count_instructions(self._load(image.flash_start, image.flash, executable))
         self._load(chip.ram_start, image.ram, READ_WRITE)
         self.stack = self._map(STACK_TOP - STACK_BYTES, STACK_BYTES, READ_WRITE)
-        buffers = {
-            name: self._argument(name, size) for name, size in calls.argument_bytes().items()
-        }
-        if calls.block is not None:
-            buffers.pop(BLOCK)[:] = np.frombuffer(calls.block, np.uint8)
-        self.row = buffers.pop(INPUT, np.empty(0, np.uint8))
-        self.outputs = list(buffers.values())
+        sizes = calls.argument_bytes()
+        self.buffers = {name: self._argument(name, size) for name, size in sizes.items()}
         self.registers = [
             *zip(self.isa.arguments, self.arguments.values(), strict=False),
             (self.isa.stack_pointer, STACK_TOP),
@@ -142,7 +125,7 @@ class _Machine:
     def _argument(self, name: str, size: int) -> np.ndarray:
         """A buffer that ends where its last page does."""
         address = ARGUMENTS + len(self.arguments) * ARGUMENT_SPACING
-        pages = self._map(address, size, READ if name in (BLOCK, INPUT) else READ_WRITE)
+        pages = self._map(address, size, READ if name in READ_ONLY else READ_WRITE)
         alignment = 8 if name == BLOCK else 1
         start = (len(pages) - size) // alignment * alignment
         self.arguments[name] = address + start
@@ -150,7 +133,7 @@ class _Machine:
         return pages[start : start + size]
 
     def _count_instructions(self, flash: np.ndarray) -> None:
-        header = np.array([0, self.budget, self.image.flash_start], np.int64)
+        header = np.array([0, self.chip.family.budget, self.image.flash_start], np.int64)
         lengths = self.isa.is_wide(flash.view("<u2")).astype(np.uint8) + 1
         counter = np.concatenate([header.view(np.uint8), lengths])
         self.counter = counter[:_HEADER_BYTES].view(np.int64)
@@ -167,29 +150,21 @@ class _Machine:
         if error:
             raise unicorn.UcError(error)
 
-    def call(self, index: int, row: np.ndarray) -> tuple[int, int]:
-        """The status and the instruction count. The results are left in `outputs`."""
-        self.row[:] = row
-        for output in self.outputs:
-            output[:] = UNWRITTEN
-        try:
-            self._start()
-        except unicorn.UcError as error:
-            raise failure(self.calls, index, self._explain(error)) from None
-        if self.counter[_COUNT] > self.budget:
-            raise failure(self.calls, index, endless(self.budget))
-        if self.core.reg_read(self.isa.program_counter) != RETURN_ADDRESS:
-            raise failure(self.calls, index, "crashed: the core halted")
-        if any((margin != UNWRITTEN).any() for margin in self.margins):
-            raise failure(self.calls, index, "wrote before the start of an output")
-        status = ctypes.c_int32(self.core.reg_read(self.isa.arguments[0])).value
-        return status, int(self.counter[_COUNT])
-
-    def _start(self) -> None:
+    def call(self) -> tuple[int, int]:
         self.counter[_COUNT] = 0
         for register, value in self.registers:
             self.core.reg_write(register, value)
-        self.core.emu_start(self.image.entry, RETURN_ADDRESS)
+        try:
+            self.core.emu_start(self.image.entry, RETURN_ADDRESS)
+        except unicorn.UcError as error:
+            raise self.failure(self._explain(error)) from None
+        self.check_budget(self.counter[_COUNT])
+        if self.core.reg_read(self.isa.program_counter) != RETURN_ADDRESS:
+            raise self.failure("crashed: the core halted")
+        if any((margin != UNWRITTEN).any() for margin in self.margins):
+            raise self.failure("wrote before the start of an output")
+        status = ctypes.c_int32(self.core.reg_read(self.isa.arguments[0])).value
+        return status, int(self.counter[_COUNT])
 
     def _explain(self, error: unicorn.UcError) -> str:
         depth = STACK_TOP - self.core.reg_read(self.isa.stack_pointer)
@@ -208,13 +183,10 @@ class _Machine:
         return f"crashed at address {address:#x}: {error}"
 
     def run(self, rows: np.ndarray, indices: np.ndarray, outcome: Outcome) -> int:
-        """Fill in these rows of the outcome, and return the deepest that the stack was written."""
+        """The peak is the deepest that the stack was written."""
         hook = self.core.hook_add(unicorn.UC_HOOK_MEM_INVALID, self._note_fault)
         try:
-            for i in indices:
-                outcome.status[i], outcome.instructions[i] = self.call(i, rows[i])
-                for results, output in zip(outcome.outputs, self.outputs, strict=True):
-                    results[i] = output
+            super().run(rows, indices, outcome)
         finally:
             self.core.hook_del(hook)
         written = self.stack != UNWRITTEN
@@ -223,23 +195,3 @@ class _Machine:
     def _note_fault(self, _core: Any, access: int, address: int, *_: Any) -> bool:
         self.fault = self.fault or (access, address)
         return False
-
-
-def run(chip: Chip, jobs: list[tuple[Image, Calls]], budget: int) -> list[Outcome]:
-    return [_run_rows(chip, image, calls, budget) for image, calls in jobs]
-
-
-def _run_rows(chip: Chip, image: Image, calls: Calls, budget: int) -> Outcome:
-    """Unicorn releases the GIL, so each thread takes a share of the rows on a core of its own."""
-    rows, outcome = calls.row_bytes(), image.blank_outcome(calls)
-    threads = min(os.cpu_count() or 1, 8, 1 + len(rows) // 16)
-
-    def run_share(indices: np.ndarray) -> int:
-        return _Machine(chip, image, calls, budget).run(rows, indices, outcome)
-
-    with ThreadPoolExecutor(threads) as pool:
-        outcome.stack_bytes = max(
-            pool.map(run_share, np.array_split(np.arange(len(rows)), threads))
-        )
-    check_fit(chip, image, calls, outcome.stack_bytes)
-    return outcome
