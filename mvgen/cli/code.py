@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
@@ -13,10 +13,8 @@ from mvgen.cli.options import Checking, Generating, Reading
 from mvgen.cli.wording import with_option_names
 from mvgen.codegen.text import check_name, default_name
 from mvgen.compiler.options import Options
-from mvgen.model.pipeline import Pipeline
-
-if TYPE_CHECKING:
-    from mvgen.verification.report import Report
+from mvgen.model.base import Model
+from mvgen.verification.report import Report
 
 FAILED = 1
 
@@ -30,7 +28,7 @@ def check_options(options: Generating) -> None:
 
 
 def generate(
-    model: Pipeline, out: Path | None, options: Generating, sample: Any = None, stem: str = "model"
+    model: Model, out: Path | None, options: Generating, sample: Any = None, stem: str = "model"
 ) -> Code:
     folder = out or Path("out", options.name or default_name(stem))
     with console.working("Generating C"):
@@ -40,15 +38,15 @@ def generate(
     return code
 
 
-def rows_to_verify_on(source: str | None, model: Pipeline, reading: Reading) -> Any:
+def rows_to_verify_on(source: str | None, model: Model, reading: Reading) -> Any:
     if source is None:
         return None
     from mvgen.cli import data  # pandas is slow to import, and needed only here
 
-    return data.to_verify_on(data.query(source, model, reading).inputs)
+    return data.to_verify_on(data.Query(source, model, reading).inputs)
 
 
-def verify(code: Code, rows: Any, options: Checking) -> list["Report"]:
+def verify(code: Code, rows: Any, options: Checking) -> list[Report]:
     reports = []
     for chip in dict.fromkeys(options.on or ["host"]):
         toolchain = None if chip == "host" and len(options.on or ()) > 1 else options.toolchain
@@ -61,7 +59,7 @@ def verify(code: Code, rows: Any, options: Checking) -> list["Report"]:
     return reports
 
 
-def require_passed(reports: list["Report"]) -> None:
+def require_passed(reports: list[Report]) -> None:
     if not all(report.ok for report in reports):
         console.error("verification failed")
         raise typer.Exit(FAILED)

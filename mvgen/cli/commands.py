@@ -1,5 +1,9 @@
 """The commands. Each imports its work when it runs, so that --help needs no NumPy."""
 
+# ruff: noqa: B008
+
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +12,9 @@ from typer import Argument, Option
 
 import mvgen
 from mvgen.cli import console
-from mvgen.cli.options import Checking, Columns, Fitting, Generating, Measured, Reading, grouped
+from mvgen.cli.options import Checking, Fitting, Generating, Measured, Reading, grouped, option
+from mvgen.errors import InputError
+from mvgen.files import require_own, write_atomically
 
 app = typer.Typer(
     help="Fit PCA, PPCA and PLS models, and turn them into verified, portable C.",
@@ -23,9 +29,10 @@ Data = Annotated[str, Argument(metavar="DATA", help=_TABLE)]
 OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_TABLE)]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A .mvgen file, or a generated folder.")]
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="What build or generate wrote.")]
-OutFolder = Annotated[
-    Path | None, Option(metavar="FOLDER", help="Where the C goes. Default: out/NAME.")
+Source = Annotated[
+    str, Argument(metavar="MODEL", help="A .mvgen file, or a .mat with coeff and mu, or beta.")
 ]
+_OUT_FOLDER = option("FOLDER", "Where the C goes. Default: out/NAME.")
 
 
 def _show_version(wanted: bool) -> None:
@@ -34,23 +41,25 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = Option(
+    False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+)
+
+
 @app.callback()
-def _start(
-    version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+def _start(version: bool = _VERSION) -> None:
     pass
 
 
-@app.command()
-@grouped
+def _command(work: Callable[..., None]) -> Callable[..., None]:
+    return app.command()(grouped(work))
+
+
+@_command
 def build(
     data: Data,
     *,
-    out: OutFolder = None,
-    columns: Columns,
-    measured: Measured,
+    out: Path | None = _OUT_FOLDER,
     fitting: Fitting,
     generating: Generating,
     checking: Checking,
@@ -61,19 +70,16 @@ def build(
     from mvgen.cli.data import to_verify_on
 
     code.check_options(generating)
-    model, rows = fit.fit(data, columns, measured, fitting, reading)
+    model, rows = fit.fit(data, fitting, reading)
     written = code.generate(model, out, generating)
     code.require_passed(code.verify(written, to_verify_on(rows), checking))
 
 
-@app.command()
-@grouped
+@_command
 def fit(
     data: Data,
     *,
-    out: Annotated[Path | None, Option(metavar="FILE", help="The model file to write.")] = None,
-    columns: Columns,
-    measured: Measured,
+    out: Path | None = option("FILE", "The model file to write."),
     fitting: Fitting,
     reading: Reading,
 ) -> None:
@@ -83,7 +89,7 @@ def fit(
 
     if out:
         require_replaceable(out)
-    model, _ = fit.fit(data, columns, measured, fitting, reading)
+    model, _ = fit.fit(data, fitting, reading)
     if out:
         model.save(out)
         console.section("Wrote", out)
@@ -91,22 +97,15 @@ def fit(
         console.note("the model was not saved: give --out NAME.mvgen")
 
 
-@app.command()
-@grouped
+@_command
 def generate(
-    model: Annotated[
-        str, Argument(metavar="MODEL", help="A .mvgen file, or a .mat with coeff and mu, or beta.")
-    ],
+    model: Source,
     *,
-    out: OutFolder = None,
+    out: Path | None = _OUT_FOLDER,
     generating: Generating,
-    sample: Annotated[
-        str | None, Option(metavar="FILE", help="Typical rows, for a model from a .mat file.")
-    ] = None,
-    steps: Annotated[
-        str | None, Option(metavar="CHAIN", help="The preprocessing that a .mat model expects.")
-    ] = None,
-    intercept: Annotated[bool, Option(help="Whether beta's first row is the intercept.")] = True,
+    sample: str | None = option("FILE", "Typical rows, for a model from a .mat file."),
+    steps: str | None = option("CHAIN", "The preprocessing that a .mat model expects."),
+    intercept: bool = Option(True, help="Whether beta's first row is the intercept."),
     reading: Reading,
 ) -> None:
     """Turn a model into C."""
@@ -116,12 +115,11 @@ def generate(
     if sample:
         from mvgen.cli import data
 
-        rows = data.query(sample, loaded, reading).inputs
+        rows = data.Query(sample, loaded, reading).inputs
     code.generate(loaded, out, generating, rows, Path(model).stem)
 
 
-@app.command()
-@grouped
+@_command
 def verify(
     folder: Folder, data: OptionalData = None, *, checking: Checking, reading: Reading
 ) -> None:
@@ -134,18 +132,13 @@ def verify(
     code.require_passed(code.verify(written, rows, checking))
 
 
-@app.command()
-@grouped
+@_command
 def predict(
     model: ModelFile,
     data: Data,
     *,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="The CSV to write. Default: standard output.")
-    ] = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="NAMES", help="Columns to copy. Default: the IDs.")
-    ] = None,
+    out: Path | None = option("FILE", "The CSV to write. Default: standard output."),
+    keep: list[str] | None = option("NAMES", "Columns to copy. Default: the IDs."),
     reading: Reading,
 ) -> None:
     """Write a model's answers and diagnostics for each row, as CSV."""
@@ -154,37 +147,47 @@ def predict(
     predict.predict(model, data, out, keep, reading)
 
 
-@app.command()
-@grouped
+@_command
 def report(
     folder: Folder,
     data: OptionalData = None,
     *,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Default: NAME.html in the folder.")
-    ] = None,
+    out: Path | None = option("FILE", "Default: NAME.html in the folder."),
     measured: Measured,
     checking: Checking,
     reading: Reading,
 ) -> None:
     """Write one HTML page with the model, its plots and the verification of its C."""
-    from mvgen.cli import report
+    from mvgen.api import Code
+    from mvgen.cli import code
+    from mvgen.cli.data import Query, to_verify_on
+    from mvgen.reporting import page
 
-    report.report(folder, data, out, measured, checking, reading)
+    written, rows, scores = Code.open(folder), None, None
+    out = out or written.folder / f"{written.name}.html"
+    require_own(out, page.SIGNATURE, 256, "an mvgen report")
+    if data is not None:
+        asked = Query(data, written.model, reading, measured.join)
+        rows, scores = asked.rows, asked.evaluate(measured.responses, "unknown")
+    elif measured.responses:
+        raise InputError("--responses needs DATA")
+    chips = replace(checking, on=["host", *(checking.on or ())])
+    reports = code.verify(written, to_verify_on(rows), chips)
+    with console.working("Drawing"):
+        write_atomically({out: page.render(written, reports, data, rows, scores).encode()})
+    console.section("Wrote", out)
+    code.require_passed(reports)
 
 
-@app.command()
-@grouped
+@_command
 def params(
     folder: Folder,
     model: ModelFile,
     data: OptionalData = None,
     *,
-    out: Annotated[Path, Option(metavar="FILE", help="The parameter block to write.")],
-    byteorder: Annotated[
-        str, Option(metavar="ORDER", help="The chip's: little or big.")
-    ] = "little",
-    tolerance: Annotated[float | None, Option(metavar="SHARE", help="As for verify.")] = None,
+    out: Path = option("FILE", "The parameter block to write.", ...),
+    byteorder: str = option("ORDER", "The chip's: little or big.", "little"),
+    tolerance: float | None = option("SHARE", "As for verify."),
     reading: Reading,
 ) -> None:
     """Verify a refitted model in C generated with --updatable, and write its parameter block."""

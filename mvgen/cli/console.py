@@ -17,7 +17,7 @@ def fact(label: str, text: object) -> None:
 
 
 def section(title: str, body: object) -> None:
-    typer.echo(f"\n{typer.style(inert(title), bold=True)}\n{_lines(str(body))}")
+    typer.echo(f"\n{typer.style(inert(title), bold=True)}\n{printable(str(body))}")
 
 
 def note(text: str) -> None:
@@ -29,14 +29,14 @@ def warn(text: str) -> None:
 
 
 def error(text: str) -> None:
-    _aside("error", "red", _lines(text))
+    _aside("error", "red", printable(text))
 
 
 def _aside(kind: str, colour: str, text: str) -> None:
     typer.echo(f"{typer.style(kind + ':', fg=colour, bold=True)} {text}", err=True)
 
 
-def _lines(text: str) -> str:
+def printable(text: str) -> str:
     return "\n".join(map(inert, text.split("\n")))
 
 

@@ -3,21 +3,22 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mvgen.cli import console
-from mvgen.cli.gaps import find_gaps, refuse_codes, refuse_unseen_codes
+from mvgen.cli.gaps import find_gaps, refuse_unseen_codes
 from mvgen.cli.options import Reading
 from mvgen.cli.pairing import note_dropped, paired
 from mvgen.data.blocks import is_mapped
 from mvgen.data.frames import are_numbered
 from mvgen.data.names import abridged, among
 from mvgen.errors import InputError
-from mvgen.model.pipeline import Pipeline
+from mvgen.model.base import Model
+from mvgen.model.metrics import Metrics
 from mvgen.tables import cells, kinds
 from mvgen.tables.mapped import take_rows, thinned
 from mvgen.tables.read import open_table
@@ -26,34 +27,31 @@ from mvgen.tables.table import ReadOptions, Table, counted
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def read(
-    source: str,
-    reading: Reading,
-    is_text: Callable[[str], bool] = lambda name: False,
-    every_row: bool = False,
-) -> Table:
-    given: Any = asdict(reading) | {"missing": tuple(map(str.strip, reading.missing or ()))}
-    options = ReadOptions(**given, is_text=is_text, on_disk=True, every_row=every_row)
+def read(source: str, reading: Reading, **how: Any) -> Table:
+    """`how` holds those of the `ReadOptions` that no option of a command gives."""
+    how |= asdict(reading) | {"missing": tuple(map(str.strip, reading.missing or ()))}
     with console.working(f"Reading {source}"):
-        table = open_table(source, options)
+        table = open_table(source, ReadOptions(**how, on_disk=True))
     for note in table.notes:
         console.note(f"{table.source}: {note}")
     return table
 
 
-def read_responses(
-    source: str, n_rows: int, reading: Reading, is_text: Callable[[str], bool]
-) -> Table:
-    """The options that describe the layout of DATA do not apply to this second file."""
-    table = read(source, replace(reading, transpose=False, header_row=None), is_text)
-    if table.has_header:
-        return table
-    if len(table.rows) == 1 and len(table.names) >= n_rows > 1:  # MATLAB's row vector
-        frame = table.frame.T.reset_index(drop=True)
-        table = Table(table.source, frame, np.arange(len(frame)) + 1, False, options=table.options)
-    names = [f"y{position}" for position in range(1, table.frame.shape[1] + 1)]
-    damaged = tuple("y" + name[1:] for name in table.damaged)
-    return replace(table, frame=table.frame.set_axis(names, axis=1), damaged=damaged)
+def with_responses(
+    table: Table, source: str, join: str | None, reading: Reading, is_text: Callable[[str], bool]
+) -> tuple[Table, Table]:
+    """The table and a second one, paired. Options for the layout of DATA do not apply to that."""
+    other = read(source, replace(reading, transpose=False, header_row=None), is_text=is_text)
+    if not other.has_header:
+        if len(other.rows) == 1 and len(other.names) >= len(table.rows) > 1:  # MATLAB's row vector
+            frame = other.frame.T.reset_index(drop=True)
+            other = Table(
+                other.source, frame, np.arange(len(frame)) + 1, False, options=other.options
+            )
+        names = [f"y{position}" for position in range(1, other.frame.shape[1] + 1)]
+        damaged = tuple("y" + name[1:] for name in other.damaged)
+        other = replace(other, frame=other.frame.set_axis(names, axis=1), damaged=damaged)
+    return paired(table, other, join)
 
 
 def spectrum(source: str, reading: Reading) -> np.ndarray | pd.DataFrame:
@@ -91,39 +89,48 @@ def _spelled_as(classes: list[str], labels: np.ndarray) -> np.ndarray:
     return np.array([spelling[label] for label in labels], dtype=object)
 
 
-@dataclass(frozen=True)
 class Query:
     """A table whose columns have been matched to a fitted model's inputs."""
 
-    table: Table
-    names: list[str]  # the table's, in the model's order
-    inputs: Any  # a matrix; a data frame if the names are new to the model
+    def __init__(
+        self, source: str, model: Model, reading: Reading, join: str | None = None, **how: bool
+    ) -> None:
+        """Columns that are not inputs are read as text, so that IDs stay as they were written."""
+        self.model, self.reading, self.join = model, reading, join
+        wanted = model.feature_names_in_ or ()
+        by_name = _are_own_names(wanted)
+        values = model.response_names_ if model.classes_ is None else None
+        is_number, is_key = among([*wanted, *(values or ())]), among([join])
 
+        def is_text(name: str) -> bool:
+            return is_key(name) or (by_name and not is_number(name) and not _is_position(name))
 
-def query(
-    source: str,
-    model: Pipeline,
-    reading: Reading,
-    also_text: str | None = None,
-    every_row: bool = False,
-) -> Query:
-    """Columns that are not inputs are read as text, so that IDs stay as they were written."""
-    wanted = model.feature_names_in_
-    by_name = _are_own_names(wanted or ())
-    values = model.response_names_ if model.classes_ is None else None
-    is_number, is_key = among([*(wanted or ()), *(values or ())]), among([also_text])
+        self.table = read(source, reading, is_text=is_text, **how)
+        self.names = _matching_inputs(self.table, model)  # the table's, in the model's order
+        self.rows = self.inputs = self.table.numbers(self.names)
+        refuse_unseen_codes(self.table, self.names, self.rows, model)
+        if not wanted and self.table.has_header:  # a data frame gives the model these names
+            self.inputs = pd.DataFrame(self.rows, columns=self.names, copy=False)
 
-    def is_text(name: str) -> bool:
-        return is_key(name) or (by_name and not is_number(name) and not _is_position(name))
-
-    table = read(source, reading, is_text, every_row)
-    names = matching_inputs(table, model)
-    inputs = table.numbers(names)
-    refuse_unseen_codes(table, names, inputs, model)
-    is_new = wanted is None and table.has_header
-    return Query(
-        table, names, pd.DataFrame(inputs, columns=names, copy=False) if is_new else inputs
-    )
+    def evaluate(self, responses: str | None, kind: str = "test") -> Metrics | None:
+        """On the rows that have measured responses, here or in that file; None if none has."""
+        model, table, other = self.model, self.table, self.table
+        if model.chain.predictor is None:
+            return None
+        wanted, classifies = model.response_names_ or (), model.classes_ is not None
+        if responses:
+            is_text = among([self.join, *(wanted if classifies else ())])
+            table, other = with_responses(table, responses, self.join, self.reading, is_text)
+        if not wanted or (not responses and None in map(other.columns.get, wanted)):
+            return None
+        names = [other.columns.find(name) for name in wanted]
+        y, absent = measured_values(other, names, classifies)
+        if absent.all():
+            return None
+        note_dropped(table, absent, f"with no {abridged(names)}")
+        y = as_classes(y[~absent], model.classes_) if classifies else y[~absent]
+        X = take_rows(table.numbers(self.names), np.flatnonzero(~absent))
+        return model.evaluate(X, y, kind=kind)
 
 
 def to_verify_on(rows: Any) -> Any:
@@ -143,16 +150,12 @@ def _are_own_names(names: tuple[str, ...]) -> bool:
     return not (are_numbered(names) or all(map(_is_position, names)))
 
 
-def matching_inputs(table: Table, model: Pipeline) -> list[str]:
+def _matching_inputs(table: Table, model: Model) -> list[str]:
     """By name where both sides have names; else by position, if the number of columns fits."""
     wanted, known = model.feature_names_in_ or (), table.columns
     found = [known.get(name) for name in wanted]
-    if (
-        wanted
-        and None not in found
-        and len(set(found)) == len(found)
-        and not _too_wide(table, model)
-    ):
+    are_all_found = None not in found and len(set(found)) == len(found)
+    if wanted and are_all_found and not _too_wide(table, model):
         return [table.names[position] for position in found if position is not None]
     some_match = any(at is not None and table.names[at] not in table.index_names for at in found)
     if table.has_header and (some_match or _are_own_names(wanted)):
@@ -178,7 +181,7 @@ def matching_inputs(table: Table, model: Pipeline) -> list[str]:
     return numbers
 
 
-def _too_wide(table: Table, model: Pipeline) -> bool:
+def _too_wide(table: Table, model: Model) -> bool:
     """Any wider file without a header has the columns x1 to x100 too, but they prove nothing."""
     wanted = model.feature_names_in_ or ()
     if list(wanted) != [f"x{i}" for i in range(1, len(wanted) + 1)] or table.has_header:
@@ -196,7 +199,7 @@ def _holds_numbers(table: Table, name: str) -> bool:
     return all(map(cells.looks_like_number, column.dropna()))
 
 
-def inputs_read(model: Pipeline) -> np.ndarray:
+def inputs_read(model: Model) -> np.ndarray:
     """The positions of the inputs that matter: a leading Select drops the others unseen."""
     positions: Any = np.arange(model.n_features_in_)
     for step in model.chain.leading:
@@ -219,28 +222,4 @@ def measured_values(
                 "To predict a class, end the chain with plsda, lda or tree"
             )
     values = table.numbers(names)
-    return values, find_gaps(table, names, values).in_row > 0
-
-
-def labelled(
-    asked: Query, model: Pipeline, responses: str | None, join: str | None, reading: Reading
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The inputs and measured responses of the rows that have both; None if there are none."""
-    table = other = asked.table
-    wanted, classifies = model.response_names_ or (), model.classes_ is not None
-    if responses:
-        is_text = among([join, *(wanted if classifies else ())])
-        other = read_responses(responses, len(table.rows), reading, is_text)
-        table, other = paired(table, other, join)
-    if not wanted or (not responses and None in map(other.columns.get, wanted)):
-        return None
-    names = [other.columns.find(name) for name in wanted]
-    y, absent = measured_values(other, names, classifies)
-    if absent.all():
-        return None
-    if absent.any():
-        note_dropped(table, absent, f"with no {abridged(names)}")
-    y = as_classes(y[~absent], model.classes_) if classifies else y[~absent]
-    if not classifies:
-        refuse_codes(other, names, np.fmin.reduce(y))
-    return take_rows(table.numbers(asked.names), np.flatnonzero(~absent)), y
+    return values, find_gaps(table, names, values)[0] > 0

@@ -9,11 +9,12 @@ import mvgen
 from mvgen.cli import console
 from mvgen.data.names import abridged
 from mvgen.errors import InputError
+from mvgen.model.base import Model
 from mvgen.model.pipeline import Pipeline
 from mvgen.steps.base import Step
 
 
-def open_model(source: str, steps: str | None = None, intercept: bool = True) -> Pipeline:
+def open_model(source: str, steps: str | None = None, intercept: bool = True) -> Model:
     if matlab := re.fullmatch(r"(.*\.mat)(?::([\w.]+))?", source, re.IGNORECASE):
         return _from_matlab(Path(matlab[1]), matlab[2], steps, intercept)
     if steps or not intercept:
@@ -25,7 +26,7 @@ def open_model(source: str, steps: str | None = None, intercept: bool = True) ->
     return mvgen.load(source)
 
 
-def _from_matlab(path: Path, part: str | None, steps: str | None, intercept: bool) -> Pipeline:
+def _from_matlab(path: Path, part: str | None, steps: str | None, intercept: bool) -> Model:
     from mvgen.cli.steps import parse_steps
     from mvgen.tables.arrays import mat_variables
 

@@ -132,8 +132,7 @@ def _joined(table: Table, other: Table, name: str, other_name: str) -> tuple[Tab
             f"no {name!r} of {table.source} (such as {keys[0]!r}) "
             f"is in {other.source} (such as {other_keys[0]!r})"
         )
-    if (found < 0).any():
-        note_dropped(table, found < 0, f"with no match in {other.source}")
+    note_dropped(table, found < 0, f"with no match in {other.source}")
     if unused := len(other_keys) - len(set(found[found >= 0])):
         console.note(f"{other.source}: {counted(unused, 'row')} with no match in {table.source}")
     return table.take(np.flatnonzero(found >= 0)), other.take(found[found >= 0])
@@ -141,6 +140,8 @@ def _joined(table: Table, other: Table, name: str, other_name: str) -> tuple[Tab
 
 def note_dropped(table: Table, dropped: np.ndarray, reason: str) -> None:
     count, numbers = int(dropped.sum()), table.rows[dropped]
+    if not count:
+        return
     listed = ", ".join(map(str, numbers[:5])) + ", ..." * (count > 5)
     say = console.warn if 2 * count > len(dropped) else console.note
     where = "column" if table.transposed else "row"

@@ -5,7 +5,6 @@ import hashlib
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +17,9 @@ from mvgen.data.inputs import row_blocks
 from mvgen.data.names import among
 from mvgen.errors import InputError
 from mvgen.files import require_own, write_atomically
+from mvgen.model.base import Model
 from mvgen.model.functions import Kind, Output
 from mvgen.model.metrics import labels_at
-from mvgen.model.pipeline import Pipeline
-from mvgen.reporting.text import inert
 from mvgen.tables import cells, kinds
 from mvgen.tables.export import to_csv
 from mvgen.tables.mapped import row_runs
@@ -39,28 +37,33 @@ def predict(
     if out:
         _require_replaceable(out, source)
     model = open_model(model_file)
-    asked = data.query(source, model, reading, every_row=True)
-    table, rows = asked.table, np.asarray(asked.inputs)
-    kept = table.columns.select(keep) if keep else _ids(asked, model)
-    summary = _Summary()
-    texts = _texts(model, rows, [(name, table.labels(name)) for name in kept], summary)
+    asked = data.Query(source, model, reading, every_row=True)
+    table = asked.table
+    kept = table.columns.select(keep) if keep else _ids(asked)
+    marks = np.zeros((3, len(table.rows)), dtype=bool)
+    texts = _texts(model, asked.rows, [(name, table.labels(name)) for name in kept], marks)
     if out:
         with console.working("Predicting"):
             _write(out, texts)
     elif sys.stdout.isatty():
-        for text in texts:
-            print("\n".join(map(inert, text.split("\n")[:-1])))
+        sys.stdout.writelines(map(console.printable, texts))
     else:
         sys.stdout.buffer.writelines(text.encode() for text in texts)
         sys.stdout.buffer.flush()
-    summary.show(table.rows, out)
+    _summarise(table.rows, *marks)
+    if out:
+        console.fact("Wrote", f"{out} ({counted(len(table.rows), 'row')})")
 
 
-def _texts(model: Pipeline, X: np.ndarray, kept: Fields, summary: "_Summary") -> Iterator[str]:
-    """The output a part at a time, as text takes ten times the room of its numbers."""
+def _texts(model: Model, X: np.ndarray, kept: Fields, marks: np.ndarray) -> Iterator[str]:
+    """The output a part at a time, as text takes ten times the room of its numbers.
+
+    `marks` is filled in for `_summarise`.
+    """
     for rows, block in row_runs(X):
         answers, status = _answers(model, block)
-        summary.add(rows.start, status, dict(answers).get("outlier"))
+        marks[:2, rows] = status == "unanswered", status == "gaps"
+        marks[2, rows] = dict(answers).get("outlier", False)
         taken = {name for name, _ in answers} | {STATUS}
         copies = [(f"input_{name}" if name in taken else name, each[rows]) for name, each in kept]
         columns = [*copies, *answers, (STATUS, status)]
@@ -80,22 +83,16 @@ def _write(out: Path, texts: Iterator[str]) -> None:
         draft.flush()
         contents: Any = np.memmap(draft, np.uint8, "r", offset=is_ascii * len(codecs.BOM_UTF8))
         digest = hashlib.sha256(contents).hexdigest().encode()
-        _require_unchanged(out, digest)
-        write_atomically({out: contents, _receipt(out): digest})
+        # A table has no room for its own checksum, so a hidden file holds it.
+        receipt = out.resolve().with_name(f".{out.resolve().name}.mvgen-sha256")
+        if out.exists() and out.stat().st_size:
+            _require_unchanged(out, receipt, digest)
+        write_atomically({out: contents, receipt: digest})
 
 
-def _receipt(out: Path) -> Path:
-    """Holds the output's checksum, which a table has no room for."""
-    out = out.resolve()
-    return out.with_name(f".{out.name}.mvgen-sha256")
-
-
-def _require_unchanged(out: Path, new_digest: bytes) -> None:
-    if not (out.exists() and out.stat().st_size):
-        return
+def _require_unchanged(out: Path, receipt: Path, new_digest: bytes) -> None:
     with out.open("rb") as file:
         found = hashlib.file_digest(file, "sha256").hexdigest().encode()
-    receipt = _receipt(out)
     if found != new_digest and not (receipt.is_file() and receipt.read_bytes() == found):
         changed = "has been changed" if receipt.exists() else "may have been changed"
         raise InputError(
@@ -111,10 +108,10 @@ def _require_replaceable(out: Path, source: str) -> None:
     require_own(out, STATUS.encode(), 2**22, _OURS)
 
 
-def _ids(asked: data.Query, model: Pipeline) -> list[str]:
+def _ids(asked: data.Query) -> list[str]:
     """Columns that are neither inputs nor responses, and hold no measurement."""
     table, inputs = asked.table, set(asked.names)
-    is_response = among(model.response_names_ or ())
+    is_response = among(asked.model.response_names_ or ())
     head = table.take(np.arange(min(200, len(table.rows))))
 
     def identifies(name: str) -> bool:
@@ -128,7 +125,7 @@ def _ids(asked: data.Query, model: Pipeline) -> list[str]:
     return [name for name in others if identifies(name)]
 
 
-def _answers(model: Pipeline, X: np.ndarray) -> tuple[Fields, np.ndarray]:
+def _answers(model: Model, X: np.ndarray) -> tuple[Fields, np.ndarray]:
     """The columns of the output, and each row's status."""
     unwanted = {"channels"} if model.chain.predictor is None else {"channels", "scores"}
     answers = [
@@ -144,7 +141,7 @@ def _answers(model: Pipeline, X: np.ndarray) -> tuple[Fields, np.ndarray]:
     return columns, np.where(refused, "unanswered", np.where(has_gaps, "gaps", "ok"))
 
 
-def _columns(model: Pipeline, output: Output, values: np.ndarray) -> Fields:
+def _columns(model: Model, output: Output, values: np.ndarray) -> Fields:
     names, numbers = model.response_names_, range(1, values.shape[1] + 1)
     if output.kind is Kind.LABEL:
         labels = labels_at(model.classes_, values[:, 0])
@@ -159,33 +156,13 @@ def _columns(model: Pipeline, output: Output, values: np.ndarray) -> Fields:
     return [(f"{prefix}{suffix}", each) for suffix, each in zip(suffixes, values.T, strict=True)]
 
 
-@dataclass
-class _Summary:
-    """Counts of rows."""
-
-    unanswered: int = 0
-    first_unanswered: int | None = None
-    with_gaps: int = 0
-    outliers: int = 0
-
-    def add(self, start: int, status: np.ndarray, outlier: np.ndarray | None) -> None:
-        unanswered = status == "unanswered"
-        if self.first_unanswered is None and unanswered.any():
-            self.first_unanswered = start + int(unanswered.argmax())
-        self.unanswered += int(unanswered.sum())
-        self.with_gaps += int((status == "gaps").sum())
-        self.outliers += 0 if outlier is None else int(outlier[~unanswered].sum())
-
-    def show(self, numbers: np.ndarray, out: Path | None) -> None:
-        all_rows = counted(len(numbers), "row")
-        if self.unanswered:
-            console.warn(
-                f"no answer for {counted(self.unanswered, 'row')}, from row "
-                f"{numbers[self.first_unanswered]}: a gap, an infinite value or a flat spectrum"
-            )
-        if self.with_gaps:
-            console.note(f"answered {counted(self.with_gaps, 'row')} in spite of gaps")
-        if self.outliers:
-            console.note(f"{self.outliers:,} of {all_rows} beyond the limit of T2 or Q")
-        if out:
-            console.fact("Wrote", f"{out} ({all_rows})")
+def _summarise(rows: np.ndarray, refused: np.ndarray, gaps: np.ndarray, alarms: np.ndarray) -> None:
+    if refused.any():
+        console.warn(
+            f"no answer for {counted(refused.sum(), 'row')}, from row {rows[refused][0]}: "
+            "a gap, an infinite value or a flat spectrum"
+        )
+    if gaps.any():
+        console.note(f"answered {counted(gaps.sum(), 'row')} in spite of gaps")
+    if outliers := alarms[~refused].sum():
+        console.note(f"{outliers:,} of {counted(len(rows), 'row')} beyond the limit of T2 or Q")

@@ -7,7 +7,8 @@ import numpy as np
 
 from mvgen.data.axis import named_places, run_starts
 from mvgen.errors import InputError, ToolchainError
-from mvgen.model.pipeline import Pipeline
+from mvgen.importers.convert import convert
+from mvgen.model.base import Model
 from mvgen.reporting.text import inert
 from mvgen.steps.latent import Latent
 from mvgen.steps.pls import PLS
@@ -24,6 +25,9 @@ BLUE, ALARM, GREY = COLOURS[0], COLOURS[5], "#777777"
 MARKERS = "os^DvP"
 MANY_POINTS = 2000  # beyond this, vector files hold the points as an image
 FEW_CHANNELS = 30  # up to this, each channel is named on the axis
+SHARES: Any = {"ylabel": "Variance explained (%)", "ylim": (0, 104)}
+
+Entries = Sequence[tuple[Any, str]]  # of a legend: what was drawn, and its label
 
 
 def axes(ax: Axes | None, dimensions: int = 2) -> Axes:
@@ -54,9 +58,7 @@ def literal(text: object, longest: int = 32) -> str:
     return (shown if len(shown) <= longest else shown[: longest - 1] + "…").replace("$", r"\$")
 
 
-def legend(
-    ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, above: bool = False
-) -> None:
+def legend(ax: Axes, entries: Entries, title: str | None = None, above: bool = False) -> None:
     """Given explicitly, because Matplotlib hides a label that starts with an underscore."""
     handles, labels = zip(*entries, strict=True)
     place: dict[str, Any] = {"ncols": 1 + len(labels) // 9}
@@ -74,32 +76,28 @@ def dots(ax: Axes, *coordinates: np.ndarray, series: int = 0, **style: Any) -> A
     return ax.scatter(*coordinates, marker=marker, **style)
 
 
-def count_along(ax: Axes, label: str) -> None:
+def counting(ax: Axes, what: str, entries: Entries, above: bool = False, **settings: Any) -> Axes:
+    """Finish a plot whose x axis counts something."""
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set_xlabel(label)
+    ax.set(xlabel=what, **settings)
+    if entries:
+        legend(ax, entries, above=above)
+    return ax
 
 
-def pipeline(model: Any) -> Any:
-    if isinstance(model, Pipeline) and model.__sklearn_is_fitted__():
-        return model
-    from mvgen.importers.convert import convert
-
-    return convert(model)
-
-
-def latent(model: Pipeline) -> Latent:
-    if model.latent is None:
+def latent(model: Any) -> Latent:
+    if (model := convert(model)).latent is None:
         raise InputError(f"{model.describe()} has no PCA, PPCA or PLS step to plot")
-    return cast("Latent", model.latent)
+    return model.latent
 
 
-def pls(model: Pipeline) -> PLS:
-    if not hasattr(model.latent, "vip_"):
+def pls(model: Any) -> PLS:
+    if not hasattr((model := convert(model)).latent, "vip_"):
         raise InputError(f"{model.describe()} has no PLS step to plot")
     return cast("PLS", model.latent)
 
 
-def channel_names(model: Pipeline) -> tuple[str, ...]:
+def channel_names(model: Model) -> tuple[str, ...]:
     """Of the latent step's inputs; their positions from 1 if they have no names."""
     width = latent(model).n_features_in_
     names: Any = model.feature_names_in_ or tuple(map(str, range(1, model.n_features_in_ + 1)))
@@ -108,9 +106,8 @@ def channel_names(model: Pipeline) -> tuple[str, ...]:
     return names or tuple(map(str, range(1, width + 1)))
 
 
-def channel_axis(ax: Axes, model: Pipeline, wavelengths: Any) -> tuple[np.ndarray, bool]:
+def _channel_axis(ax: Axes, names: Sequence[str], wavelengths: Any) -> tuple[np.ndarray, bool]:
     """Label the x axis. Gives each channel's place, and whether they form a spectrum."""
-    names = channel_names(model)
     if wavelengths is not None:
         places = np.asarray(wavelengths, dtype=float).ravel()
         if len(places) != len(names):
@@ -141,10 +138,9 @@ def _spectral_axis(names: Sequence[str]) -> tuple[np.ndarray, str] | None:
     return places, titles.get(unit, "Channel" if unit or places[0] <= 1 else "Wavelength")
 
 
-def per_channel(
-    ax: Axes, places: np.ndarray, is_spectrum: bool, series: Sequence[np.ndarray]
-) -> list[Any]:
+def per_channel(ax: Axes, model: Model, wavelengths: Any, series: Sequence[np.ndarray]) -> list:
     """Lines across a spectrum, broken where channels are left out; else bars side by side."""
+    places, is_spectrum = _channel_axis(ax, channel_names(model), wavelengths)
     handles: list[Any] = []
     breaks = run_starts(places)
     for index, values in enumerate(series):
@@ -153,8 +149,7 @@ def per_channel(
             x, y = (np.insert(np.asarray(v, float), breaks, np.nan) for v in (places, values))
             handles += ax.plot(x, y, color=colour, linewidth=1.3)
         else:
-            handles.append(
-                ax.bar(places - 0.4 + (index + 0.5) * width, values, width, color=colour)
-            )
+            middles = places - 0.4 + (index + 0.5) * width
+            handles.append(ax.bar(middles, values, width, color=colour))
     ax.axhline(0, color=GREY, linewidth=0.6)
     return handles

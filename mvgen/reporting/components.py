@@ -7,6 +7,7 @@ import numpy as np
 
 from mvgen.data.frames import in_row_order, row_labels
 from mvgen.errors import InputError
+from mvgen.importers.convert import convert
 from mvgen.reporting import canvas, variance
 from mvgen.reporting.canvas import BLUE, COLOURS, GREY, Axes
 from mvgen.steps.latent import Latent
@@ -16,20 +17,17 @@ _MOST_CLASSES = 20
 
 def scree(model: Any, *, most: int = 15, ax: Axes | None = None) -> Axes:
     """The variance that each component explains, and the running total. Dropped ones are grey."""
-    step = canvas.latent(canvas.pipeline(model))
+    step = canvas.latent(model)
     explained = variance.explained(step)
     if explained is None:
         raise InputError(f"{step.describe()} does not know its components' variances")
     explained = explained[: max(most, step.n_components_ if step.n_components_ <= 50 else 0)]
     ax, numbers = canvas.axes(ax), np.arange(1, len(explained) + 1)
-    bars = ax.bar(
-        numbers, explained, color=np.where(numbers <= step.n_components_, BLUE, "#bbbbbb")
-    )
+    colours = np.where(numbers <= step.n_components_, BLUE, "#bbbbbb")
+    bars = ax.bar(numbers, explained, color=colours)
     (total,) = ax.plot(numbers, explained.cumsum(), "o-", color=COLOURS[1], markersize=4)
-    canvas.legend(ax, [(bars, "Each"), (total, "Cumulative")])
-    canvas.count_along(ax, "Component")
-    ax.set(ylabel="Variance explained (%)", ylim=(0, 104), xlim=(0.4, len(numbers) + 0.6))
-    return ax
+    entries, xlim = [(bars, "Each"), (total, "Cumulative")], (0.4, len(numbers) + 0.6)
+    return canvas.counting(ax, "Component", entries, xlim=xlim, **canvas.SHARES)
 
 
 def scores(
@@ -44,13 +42,13 @@ def scores(
 
     A result of `pca`, `ppca` or `plsregress` needs no X.
     """
-    step = canvas.latent(canvas.pipeline(model))
+    step = canvas.latent(model)
     columns = _columns(components, step.n_components_, lengths=(2, 3))
-    points = _scores(model, X)[:, columns]
+    if (points := _scores(model, X)) is None:
+        raise InputError("a model keeps no training rows, so this plot needs X")
     ax = canvas.axes(ax, len(columns))
-    _coloured_dots(ax, points, in_row_order(by, row_labels(X), "by"))
-    _name_axes(ax, [_title(step, column) for column in columns])
-    return ax
+    _coloured_dots(ax, points[:, columns], by, X)
+    return _with_titles(ax, [_title(step, column) for column in columns])
 
 
 def loadings(
@@ -61,13 +59,12 @@ def loadings(
     ax: Axes | None = None,
 ) -> Axes:
     """Each channel's loading: by default on the first three components, by column name."""
-    model = canvas.pipeline(model)
+    model = convert(model)
     step = canvas.latent(model)
     k = step.n_components_
     columns = _columns(range(1, min(k, 3) + 1) if components is None else components, k)
     ax = canvas.axes(ax)
-    places, is_spectrum = canvas.channel_axis(ax, model, wavelengths)
-    handles = canvas.per_channel(ax, places, is_spectrum, list(_unit_loadings(step).T[columns]))
+    handles = canvas.per_channel(ax, model, wavelengths, list(_unit_loadings(step).T[columns]))
     entries = [(handle, _title(step, c)) for handle, c in zip(handles, columns, strict=True)]
     canvas.legend(ax, entries, above=True)
     ax.set_ylabel("Loading")
@@ -92,10 +89,10 @@ def biplot(
         titles = [f"Component {number}" for number in range(1, model.shape[1] + 1)]
         known = tuple(map(str, range(1, len(model) + 1)))
     else:
-        fitted = canvas.pipeline(model)
+        fitted = convert(model)
         step, known = canvas.latent(fitted), canvas.channel_names(fitted)
         vectors = _unit_loadings(step)
-        points = None if X is None and _own_scores(model) is None else _scores(model, X)
+        points = _scores(model, X)
         titles = [_title(step, column) for column in range(step.n_components_)]
     labels = known if names is None else list(names)
     if len(labels) != len(vectors):
@@ -104,14 +101,10 @@ def biplot(
     columns = _columns(components, count, lengths=(2, 3))
     ax, vectors = canvas.axes(ax, len(columns)), vectors[:, columns]
     if points is not None:
-        by = in_row_order(by, row_labels(X), "by")
-        reach = np.linalg.norm(vectors, axis=1).max()
-        _coloured_dots(
-            ax, points[:, columns] * reach / (np.nanmax(abs(points[:, columns])) or 1), by
-        )
+        points, reach = points[:, columns], np.linalg.norm(vectors, axis=1).max()
+        _coloured_dots(ax, points * reach / (np.nanmax(abs(points)) or 1), by, X)
     _draw_vectors(ax, vectors, labels)
-    _name_axes(ax, [titles[column] for column in columns])
-    return ax
+    return _with_titles(ax, [titles[column] for column in columns])
 
 
 def _draw_vectors(ax: Axes, vectors: np.ndarray, labels: Sequence[str]) -> None:
@@ -137,8 +130,8 @@ def _draw_vectors(ax: Axes, vectors: np.ndarray, labels: Sequence[str]) -> None:
     ax.margins(x=0.2)
 
 
-def _coloured_dots(ax: Axes, points: np.ndarray, by: Any) -> None:
-    if by is None:
+def _coloured_dots(ax: Axes, points: np.ndarray, by: Any, X: Any) -> None:
+    if (by := in_row_order(by, row_labels(X), "by")) is None:
         canvas.dots(ax, *points.T)
         return
     name, values = getattr(by, "name", None), np.asarray(by).ravel()
@@ -156,11 +149,12 @@ def _coloured_dots(ax: Axes, points: np.ndarray, by: Any) -> None:
         canvas.legend(ax, list(zip(groups, map(canvas.literal, classes), strict=True)), title)
 
 
-def _name_axes(ax: Axes, titles: list[str]) -> None:
+def _with_titles(ax: Axes, titles: list[str]) -> Axes:
     ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), titles, strict=False)))
     if len(titles) == 2:
         ax.axhline(0, color=GREY, linewidth=0.6, zorder=0.9)
         ax.axvline(0, color=GREY, linewidth=0.6, zorder=0.9)
+    return ax
 
 
 def _columns(components: Sequence[int], count: int, lengths: tuple[int, ...] = ()) -> list[int]:
@@ -172,17 +166,12 @@ def _columns(components: Sequence[int], count: int, lengths: tuple[int, ...] = (
     return (numbers - 1).tolist()
 
 
-def _own_scores(model: Any) -> np.ndarray | None:
+def _scores(model: Any, X: Any) -> np.ndarray | None:
+    """Of X; without it, those that a function's result holds."""
+    if X is not None:
+        return np.atleast_2d(convert(model).transform(X))
     found = (getattr(model, name, None) for name in ("score", "xs"))
     return next((array for array in found if isinstance(array, np.ndarray)), None)
-
-
-def _scores(model: Any, X: Any) -> np.ndarray:
-    if X is not None:
-        return np.atleast_2d(canvas.pipeline(model).transform(X))
-    if (own := _own_scores(model)) is None:
-        raise InputError("a model keeps no training rows, so this plot needs X")
-    return own
 
 
 def _title(step: Latent, column: int) -> str:

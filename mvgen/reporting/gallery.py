@@ -4,69 +4,54 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from mvgen.model.base import Model
 from mvgen.model.functions import DIAGNOSE
 from mvgen.model.metrics import Metrics
-from mvgen.model.pipeline import Pipeline
 from mvgen.reporting import canvas, components, monitoring, regression, variance
 
 MOST_RESPONSES = 6
 
-Drawing = tuple[str, Callable[..., object]]
+Image = tuple[str, str]  # a caption, and a data: URL
 
 
-@dataclass(frozen=True)
-class Image:
-    caption: str
-    address: str  # a data: URL
-
-
-def of_model(model: Pipeline) -> list[Image]:
-    return [_image(*drawing) for drawing in _model_drawings(model)]
-
-
-def of_data(model: Pipeline, X: np.ndarray, scores: Metrics | None) -> list[Image]:
-    return [_image(*drawing) for drawing in _data_drawings(model, X, scores)]
-
-
-def _model_drawings(model: Pipeline) -> Iterator[Drawing]:
+def of_model(model: Model) -> Iterator[Image]:
     latent = model.latent
     if latent is None:
         return
     if hasattr(latent, "vip_"):
-        yield "Variance explained", partial(regression.pls_variance, model)
+        yield _image("Variance explained", regression.pls_variance, model)
         if canvas.pls(model).cv_mse_ is not None:
-            yield "Error against the number of components", partial(regression.cv_curve, model)
-        yield "Importance of each channel", partial(regression.vip, model)
+            yield _image("Error against the number of components", regression.cv_curve, model)
+        yield _image("Importance of each channel", regression.vip, model)
     elif variance.explained(latent) is not None:
-        yield "Variance explained; grey components are dropped", partial(components.scree, model)
-    yield "Loadings", partial(components.loadings, model)
+        yield _image("Variance explained; grey components are dropped", components.scree, model)
+    yield _image("Loadings", components.loadings, model)
 
 
-def _data_drawings(model: Pipeline, X: np.ndarray, scores: Metrics | None) -> Iterator[Drawing]:
+def of_data(model: Model, X: np.ndarray, scores: Metrics | None) -> Iterator[Image]:
     if scores is not None and model.classes_ is None:
         for response in range(min(np.size(vars(scores)["rmse"]), MOST_RESPONSES)):
-            pairs: Any = {"model": scores, "response": response}
-            yield "Predicted against measured", partial(regression.predicted, **pairs)
-            yield "Residuals", partial(regression.residuals, **pairs)
+            yield _image(
+                "Predicted against measured", regression.predicted, scores, response=response
+            )
+            yield _image("Residuals", regression.residuals, scores, response=response)
     if model.latent is not None and model.transform(X[:1]).size > 1:
         by, caption = _colouring(model, X, scores)
-        yield caption, partial(components.scores, model, X, by=by)
-    if DIAGNOSE in model.heads.functions.values():
-        yield "Distance within the model", partial(monitoring.t2_chart, model, X)
-        yield "Distance from the model", partial(monitoring.q_chart, model, X)
+        yield _image(caption, components.scores, model, X, by=by)
+    if model.heads.has(DIAGNOSE):
+        yield _image("Distance within the model", monitoring.t2_chart, model, X)
+        yield _image("Distance from the model", monitoring.q_chart, model, X)
         if ((q := model.diagnose(X).q) > 0).any():
             worst = int(np.nanargmax(q))
             caption = f"Channels behind the highest Q, which is row {worst + 1:,} of the charts"
-            yield caption, partial(monitoring.contributions, model, X[worst : worst + 1])
+            yield _image(caption, monitoring.contributions, model, X[worst : worst + 1])
 
 
-def _colouring(model: Pipeline, X: np.ndarray, scores: Metrics | None) -> tuple[Any, str]:
+def _colouring(model: Model, X: np.ndarray, scores: Metrics | None) -> tuple[Any, str]:
     if model.chain.predictor is None:
         return None, "Scores"
     measured = None if scores is None else scores.measured
@@ -77,7 +62,7 @@ def _colouring(model: Pipeline, X: np.ndarray, scores: Metrics | None) -> tuple[
     return by, f"Scores, by {'measured' if is_whole else 'predicted'} {name}"
 
 
-def _image(caption: str, draw: Callable[..., object]) -> Image:
+def _image(caption: str, draw: Callable[..., object], *arguments: Any, **options: Any) -> Image:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -87,6 +72,6 @@ def _image(caption: str, draw: Callable[..., object]) -> Image:
     with rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*(missing from|does not support).*")
         figure = Figure(figsize=(5.4, 3.7), layout="constrained")
-        draw(ax=canvas.new_axes(figure))
+        draw(*arguments, **options, ax=canvas.new_axes(figure))
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
-    return Image(caption, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
+    return caption, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mvgen.errors import InputError
+from mvgen.importers.convert import convert
 from mvgen.reporting import canvas
 from mvgen.reporting.canvas import ALARM, BLUE, Axes
 
@@ -13,21 +14,19 @@ _TITLES = {"t2": "T²", "q": "Q"}
 
 def t2_chart(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     """Each row's distance within the model, against its limit."""
-    found = canvas.pipeline(model).diagnose(X)
+    found = convert(model).diagnose(X)
     return _chart(canvas.axes(ax), np.atleast_1d(found.t2), found.t2_limit, "T²")
 
 
 def q_chart(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     """Each row's distance from the model, against its limit."""
-    found = canvas.pipeline(model).diagnose(X)
+    found = convert(model).diagnose(X)
     return _chart(canvas.axes(ax), np.atleast_1d(found.q), found.q_limit, "Q")
 
 
 def _chart(ax: Axes, values: np.ndarray, limit: float, title: str) -> Axes:
     rows, many = np.arange(1, len(values) + 1), len(values) > canvas.MANY_POINTS
-    ax.plot(
-        rows, values, color=BLUE, linewidth=0.8, marker="" if many else ".", ms=2, rasterized=many
-    )
+    ax.plot(rows, values, "-" if many else ".-", color=BLUE, linewidth=0.8, ms=2, rasterized=many)
     entries: list[tuple[Any, str]] = []
     if np.isfinite(limit):
         over = values > limit
@@ -42,11 +41,7 @@ def _chart(ax: Axes, values: np.ndarray, limit: float, title: str) -> Axes:
         ax.set_yscale("log")
     else:
         ax.set_ylim(bottom=0)
-    if entries:
-        canvas.legend(ax, entries, above=True)
-    canvas.count_along(ax, "Row")
-    ax.set_ylabel(title)
-    return ax
+    return canvas.counting(ax, "Row", entries, above=True, ylabel=title)
 
 
 def contributions(
@@ -55,16 +50,15 @@ def contributions(
     """Each channel's part in one row's "q" or "t2"; for several rows, its mean part."""
     if statistic not in _TITLES:
         raise InputError(f"statistic must be 'q' or 't2', not {statistic!r}")
-    model = canvas.pipeline(model)
+    model = convert(model)
     parts = np.atleast_2d(getattr(model.contributions(X), statistic))
     parts = parts[~np.isnan(parts[:, 0])]
     if not len(parts):
         raise InputError("the model answers none of these rows, so they have no contributions")
     ax = canvas.axes(ax)
-    places, is_spectrum = canvas.channel_axis(ax, model, wavelengths)
     mean, names = parts.mean(axis=0), canvas.channel_names(model)
-    canvas.per_channel(ax, places, is_spectrum, [mean])
-    if is_spectrum or len(names) > canvas.FEW_CHANNELS:  # the axis is too crowded to tell
+    canvas.per_channel(ax, model, wavelengths, [mean])
+    if wavelengths is not None or len(names) > canvas.FEW_CHANNELS:  # the axis does not name each
         largest = ", ".join(canvas.literal(names[i], 16) for i in np.argsort(-mean)[:3])
         ax.set_title(f"Largest: {largest}", size="small")
     ax.set_ylabel(f"{'Mean c' if len(parts) > 1 else 'C'}ontribution to {_TITLES[statistic]}")

@@ -2,20 +2,19 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from mvgen.api import Code
 from mvgen.data.names import abridged
 from mvgen.files import shipped_folder
+from mvgen.model.base import Model
 from mvgen.model.display import TextTable, limits_text
 from mvgen.model.functions import DIAGNOSE
 from mvgen.model.metrics import Metrics
-from mvgen.model.pipeline import Pipeline
 from mvgen.reporting import gallery
 from mvgen.reporting.text import inert
 from mvgen.verification.report import Report
@@ -24,16 +23,10 @@ from mvgen.version import __version__
 SIGNATURE = b'<meta name="generator" content="mvgen '
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """Data to show the model on, with its error there if the responses are known."""
-
-    source: str
-    X: np.ndarray
-    scores: Metrics | None
-
-
-def render(code: Code, reports: Sequence[Report], rows: Evaluation | None = None) -> str:
+def render(
+    code: Code, reports: Sequence[Report], source: str | None, X: Any, scores: Metrics | None
+) -> str:
+    """`source` is the file of any rows X to show the model on, and `scores` its error there."""
     model = code.model
     environment = Environment(
         loader=FileSystemLoader(shipped_folder("templates") / "report"),
@@ -49,19 +42,20 @@ def render(code: Code, reports: Sequence[Report], rows: Evaluation | None = None
         chain=model.describe(),
         facts=_facts(model, code.manifest["interface"]),
         steps=_steps(model),
-        model_plots=gallery.of_model(model),
+        model_plots=list(gallery.of_model(model)),
         predicts=model.chain.predictor is not None,
-        validation=[scores.table() for scores in model.validation_.values()],
-        data=rows and _data(model, rows),
+        validation=model.validation_.values(),
+        source=source and Path(source).name,
+        scores=scores,
+        data_plots=source and list(gallery.of_data(model, X, scores)),
         reports=reports,
         costs=_costs,
-        files=[_file(path) for path in (code.file(".mvgen"), code.source, code.header)],
+        files=map(_file, (code.file(".mvgen"), code.source, code.header)),
     )
 
 
-def _facts(model: Pipeline, interface: dict[str, Any]) -> dict[str, str]:
+def _facts(model: Model, interface: dict[str, Any]) -> dict[str, str]:
     names, count = model.feature_names_in_, f"{model.n_features_in_:,}"
-    functions = model.heads.functions
     facts = {"Inputs": f"{abridged(names, 200)} ({count})" if names else count}
     if model.response_names_:
         facts["Predicts"] = abridged(model.response_names_, 200)
@@ -69,27 +63,21 @@ def _facts(model: Pipeline, interface: dict[str, Any]) -> dict[str, str]:
         facts["Classes"] = ", ".join(map(str, model.classes_))
     if fitted_on := getattr(model.latent, "n_samples_", None):
         facts["Fitted on"] = f"{fitted_on:,} rows"
-    if DIAGNOSE in functions.values():
+    if model.heads.has(DIAGNOSE):
         facts["Alarm limits"] = limits_text(model)
     if model.missing == "project":
         facts["Dead channels"] = "estimated from the others"
-    facts["C"] = f"{interface['dtype']}, {interface['target']}: {', '.join(functions)}"
+    facts["C"] = f"{interface['dtype']}, {interface['target']}: {', '.join(model.functions)}"
     return facts
 
 
-def _steps(model: Pipeline) -> TextTable:
+def _steps(model: Model) -> TextTable:
     predictor, rows = model.chain.predictor, []
     for step in model.steps:
         outputs = predictor.n_values_ if step is predictor else step.n_features_out_
         components = f"{step.n_features_out_:,}" if step.projects else ""
         rows.append([step.describe(), f"{step.n_features_in_:,}", components, f"{outputs:,}"])
     return TextTable("", ["Step", "Inputs", "Components", "Outputs"], rows)
-
-
-def _data(model: Pipeline, rows: Evaluation) -> dict[str, Any]:
-    table = None if rows.scores is None else rows.scores.table()
-    plots = gallery.of_data(model, rows.X, rows.scores)
-    return {"source": rows.source, "scores": table, "plots": plots}
 
 
 def _costs(report: Report) -> TextTable:

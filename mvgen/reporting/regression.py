@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mvgen.errors import InputError
+from mvgen.importers.convert import convert
 from mvgen.model.functions import REGRESS
 from mvgen.model.metrics import RegressionMetrics
 from mvgen.reporting import canvas
@@ -13,36 +14,31 @@ from mvgen.reporting.canvas import ALARM, BLUE, COLOURS, GREY, Axes
 
 def pls_variance(model: Any, *, ax: Axes | None = None) -> Axes:
     """The variance of the inputs and of the responses that the first components explain."""
-    shares = 100 * canvas.pls(canvas.pipeline(model)).pctvar_.cumsum(axis=1)
+    shares = 100 * canvas.pls(model).pctvar_.cumsum(axis=1)
     ax, numbers = canvas.axes(ax), np.arange(1, shares.shape[1] + 1)
     (x,) = ax.plot(numbers, shares[0], "s-", color=COLOURS[1], markersize=4)
     (y,) = ax.plot(numbers, shares[1], "o-", color=BLUE, markersize=4)
-    canvas.legend(ax, [(x, "Inputs"), (y, "Responses")])
-    canvas.count_along(ax, "Components")
-    ax.set(ylabel="Variance explained (%)", ylim=(0, 104))
-    return ax
+    return canvas.counting(ax, "Components", [(x, "Inputs"), (y, "Responses")], **canvas.SHARES)
 
 
 def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     """The cross-validated error for each number of components, with the number in use marked."""
-    step = canvas.pls(canvas.pipeline(model))
+    step = canvas.pls(model)
     if step.cv_mse_ is None:
         raise InputError(f'{step.describe()} was not cross-validated: use PLS("cv"), or give cv=')
     errors, used = np.sqrt(step.cv_mse_[1] / step.n_values_), step.n_components_
     ax = canvas.axes(ax)
     ax.plot(np.arange(len(errors)), errors, "o-", color=BLUE, markersize=4)
     (mark,) = ax.plot(used, errors[used], "o", color=ALARM, markersize=10, fillstyle="none")
-    canvas.legend(ax, [(mark, f"In use: {used}, RMSECV {errors[used]:.4g}")])
-    canvas.count_along(ax, "Components")
-    ax.set(ylabel="RMSECV", ylim=(0, None))
-    return ax
+    entry = mark, f"In use: {used}, RMSECV {errors[used]:.4g}"
+    return canvas.counting(ax, "Components", [entry], ylabel="RMSECV", ylim=(0, None))
 
 
 def vip(model: Any, *, wavelengths: Any = None, ax: Axes | None = None) -> Axes:
     """Each channel's importance in the projection. Above 1 is more than average."""
-    model = canvas.pipeline(model)
+    model = convert(model)
     step, ax = canvas.pls(model), canvas.axes(ax)
-    canvas.per_channel(ax, *canvas.channel_axis(ax, model, wavelengths), [step.vip_])
+    canvas.per_channel(ax, model, wavelengths, [step.vip_])
     ax.axhline(1, color=ALARM, linestyle="--", linewidth=1)
     ax.set(ylabel="VIP", ylim=(0, None))
     return ax
@@ -82,8 +78,8 @@ def _pairs(
     if not isinstance(model, RegressionMetrics):
         if X is None or y is None:
             raise InputError("this plot needs a regression model with X and y, or its scores")
-        model = canvas.pipeline(model)
-        if REGRESS not in model.heads.functions.values():
+        model = convert(model)
+        if not model.heads.has(REGRESS):
             raise InputError(f"{model.describe()} does not predict values")
         scores = model.evaluate(X, y, kind="unknown")
     if scores.predictions is None:
