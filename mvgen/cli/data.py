@@ -45,9 +45,7 @@ def with_responses(
     if not other.has_header:
         if len(other.rows) == 1 and len(other.names) >= len(table.rows) > 1:  # MATLAB's row vector
             frame = other.frame.T.reset_index(drop=True)
-            other = Table(
-                other.source, frame, np.arange(len(frame)) + 1, False, options=other.options
-            )
+            other = Table(other.source, other.options, frame, np.arange(len(frame)) + 1, False)
         names = [f"y{position}" for position in range(1, other.frame.shape[1] + 1)]
         damaged = tuple("y" + name[1:] for name in other.damaged)
         other = replace(other, frame=other.frame.set_axis(names, axis=1), damaged=damaged)

@@ -144,7 +144,7 @@ def note_dropped(table: Table, dropped: np.ndarray, reason: str) -> None:
         return
     listed = ", ".join(map(str, numbers[:5])) + ", ..." * (count > 5)
     say = console.warn if 2 * count > len(dropped) else console.note
-    where = "column" if table.transposed else "row"
+    where = "column" if table.options.transpose else "row"
     say(
         f"{table.source}: dropped {count:,} of {counted(len(dropped), 'row')} {reason} "
         f"({where}{'s' * (count > 1)} {listed})"

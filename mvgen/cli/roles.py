@@ -132,7 +132,7 @@ def _ask(doubt: str, doubtful: list[str], chosen: list[str]) -> InputError:
 
 
 def _require_samples_in_rows(table: Table) -> None:
-    if not table.transposed and kinds.runs_down_the_rows(table):
+    if not table.options.transpose and kinds.runs_down_the_rows(table):
         raise InputError(
             f"the first column of {table.source} runs like wavelengths. If each other column is a "
             "spectrum, give --transpose; if each row is a sample, give --inputs"

@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -76,12 +76,14 @@ class _Parser:
     def _call(self) -> _Call:
         call = _Call(self._word("the name of a step").text)
         if self._accept("("):
-            self._items(lambda: self._argument(call), ")")
+            for _ in self._items(")"):
+                self._argument(call)
         return call
 
-    def _items(self, read_item: Callable[[], None], closing: str) -> None:
+    def _items(self, closing: str) -> Iterator[None]:
+        """Stops at each item of a list, for the caller to read it."""
         while not self._accept(closing):
-            read_item()
+            yield
             if not self._accept(",") and self._peek() != closing:
                 self._fail(f"',' or {closing!r}")
 
@@ -100,9 +102,7 @@ class _Parser:
     def _value(self) -> _Value:
         if not self._accept("["):
             return self._word("a value")
-        words: list[_Word] = []
-        self._items(lambda: words.append(self._word("a value")), "]")
-        return words
+        return [self._word("a value") for _ in self._items("]")]
 
     def _word(self, expected: str) -> _Word:
         token = self._peek()

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mvgen.data.blocks import is_mapped
 from mvgen.data.text import tidy
 from mvgen.errors import InputError
 from mvgen.tables.mapped import MappedTable, is_large, row_runs, spooled
@@ -17,38 +18,30 @@ from mvgen.tables.table import ReadOptions, Table, choose_part, counted, header_
 _DAMAGE = (ValueError, TypeError, IndexError, EOFError, OSError, zlib.error, zipfile.BadZipFile)
 
 
-def read_mat(path: Path, part: str | None, options: ReadOptions) -> Table:
-    return _chosen(path, part, mat_variables(path), options)
+def read_arrays(path: Path, part: str | None, options: ReadOptions) -> Table:
+    arrays = mat_variables(path) if path.suffix.lower() == ".mat" else _numpy_arrays(path, options)
+    if isinstance(arrays, np.ndarray):
+        if part is not None:
+            raise InputError(f"{path} holds one array, so it has no part {part!r}")
+        return _table(str(path), arrays, options)
+    # A lone matrix needs no naming, whatever notes and scalars lie beside it.
+    tables = [n for n, a in arrays.items() if _is_dataset(a) or (_is_numeric(a) and a.size > 1)]
+    name = choose_part(path, part, tables if tables and part is None else list(arrays), "variable")
+    read = _dataset if _is_dataset(arrays[name]) else _table
+    return read(f"{path}:{name}", arrays[name], options)
 
 
-def read_numpy(path: Path, part: str | None, options: ReadOptions) -> Table:
+def _numpy_arrays(path: Path, options: ReadOptions) -> np.ndarray | dict[str, np.ndarray]:
     maps = options.on_disk and path.suffix.lower() == ".npy" and is_large(path.stat().st_size)
     with path.open("rb") as file:
         try:
             loaded = np.load(path, "r") if maps else np.load(file, allow_pickle=False)
-            arrays = loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
         except (*_DAMAGE, MemoryError):
             raise InputError(
                 f"{path} is cut short, or is not a NumPy file of numbers or text "
                 "(pickled objects are never loaded)"
             ) from None
-    if isinstance(arrays, dict):
-        return _chosen(path, part, arrays, options)
-    if part is not None:
-        raise InputError(f"{path} holds one array, so it has no part {part!r}")
-    if maps and arrays.ndim == 2 and _is_numeric(arrays):
-        return _mapped_table(str(path), arrays, options)
-    return _table(str(path), arrays, options)
-
-
-def _mapped_table(source: str, array: np.ndarray, options: ReadOptions) -> Table:
-    matrix = array.T if options.transpose else array
-    if options.missing or matrix.dtype not in (np.float32, np.float64):
-        matrix = spooled(options.blank_missing(block) for _, block in row_runs(matrix))
-    names, rows = header_names(source, [""] * matrix.shape[1]), np.arange(1, len(matrix) + 1)
-    return MappedTable.of(
-        source, names, matrix, {}, rows=rows, has_header=False, transposed=options.transpose
-    )
 
 
 def mat_variables(path: Path) -> dict[str, np.ndarray]:
@@ -83,20 +76,8 @@ def _is_dataset(value: np.ndarray) -> bool:
     return {"data", "label", "axisscale"} <= set(value.dtype.names or ()) and value.size == 1
 
 
-def _chosen(
-    path: Path, part: str | None, arrays: dict[str, np.ndarray], options: ReadOptions
-) -> Table:
-    names = list(arrays)
-    if part is None:  # a lone matrix needs no naming, whatever notes and scalars lie beside it
-        tables = [n for n, a in arrays.items() if _is_dataset(a) or _is_numeric(a, min_size=2)]
-        names = tables or names
-    name = choose_part(path, part, names, "variable")
-    read = _dataset if _is_dataset(arrays[name]) else _table
-    return read(f"{path}:{name}", arrays[name], options)
-
-
-def _is_numeric(array: np.ndarray, min_size: int = 1) -> bool:
-    return array.dtype.kind in "biuf" and array.size >= min_size
+def _is_numeric(array: np.ndarray) -> bool:
+    return array.dtype.kind in "biuf"
 
 
 def _strings(array: np.ndarray) -> list[str] | None:
@@ -114,27 +95,26 @@ def _table(
     if array.ndim not in (1, 2) or not array.size:
         raise InputError(f"{source} has the shape {array.shape}, and is not a table")
     if array.dtype.names and array.ndim == 1:
-        frame = pd.DataFrame(array)
-        return Table(source, frame, rows=np.arange(1, len(frame) + 1))
-    if _is_numeric(array):
-        values = options.blank_missing(array if array.dtype == np.float32 else array.astype(float))
-    elif (texts := _strings(array)) is not None:
-        values = np.array(texts, dtype=object).reshape(array.shape)
-    else:
-        raise InputError(
-            f"{source} is not a matrix of real numbers or of text. "
-            "From MATLAB, save a table with writetable, and strings with cellstr"
-        )
-    values = values.reshape(len(values), -1)
+        as_it_is = replace(options, transpose=False)
+        return Table(source, as_it_is, pd.DataFrame(array), np.arange(1, len(array) + 1))
+    if not _is_numeric(array):
+        if (texts := _strings(array)) is None:
+            raise InputError(
+                f"{source} is not a matrix of real numbers or of text. "
+                "From MATLAB, save a table with writetable, and strings with cellstr"
+            )
+        array = np.array(texts, dtype=object).reshape(array.shape)
+    values = array.reshape(len(array), -1)
     values = values.T if options.transpose else values
+    on_disk = is_mapped(array) and array.ndim == 2
+    if on_disk and (options.missing or values.dtype not in (np.float32, np.float64)):
+        values = spooled(options.blank_missing(block) for _, block in row_runs(values))
+    elif not on_disk and _is_numeric(array):
+        values = options.blank_missing(values if values.dtype == "f4" else values.astype(float))
     names = header_names(source, header or [""] * values.shape[1])
-    return Table(
-        source,
-        pd.DataFrame(values, columns=names, copy=False),
-        rows=np.arange(1, len(values) + 1),
-        has_header=header is not None,
-        transposed=options.transpose,
-    )
+    frame, rows = pd.DataFrame(values, columns=names, copy=False), np.arange(1, len(values) + 1)
+    facts = source, options, frame, rows, header is not None
+    return MappedTable(*facts, matrix=values) if on_disk else Table(*facts)
 
 
 def _dataset(source: str, dataset: np.ndarray, options: ReadOptions) -> Table:

@@ -16,8 +16,7 @@ import pandas as pd
 
 from mvgen.linalg.threads import map_threads, thread_count
 from mvgen.tables import cells
-from mvgen.tables.delimited import split_rows
-from mvgen.tables.encoding import decode, encoding_notes, encoding_of
+from mvgen.tables.delimited import decode, encoding_notes, encoding_of, split_rows
 from mvgen.tables.grid import Piece, Plan, with_columns
 from mvgen.tables.layout import Row, split_footer
 
@@ -125,9 +124,6 @@ class _Lines:
         for start in range(0, len(self.data), _BLOCK):
             yield np.frombuffer(self.data, np.uint8)[start : start + _BLOCK + overlap]
 
-    def count(self, mark: str) -> int:
-        return sum(int(np.count_nonzero(block == ord(mark))) for block in self.blocks())
-
     def has_leading_zero(self) -> bool:
         """Whether any cell starts as 07 does. NumPy scans ten times faster than a pattern."""
         for block in (np.frombuffer(b"\n" + self.data[:3], np.uint8), *self.blocks(overlap=2)):
@@ -219,7 +215,8 @@ def _without_empty_rows(frame: pd.DataFrame, lines: _Lines, plan: Plan) -> pd.Da
     else:
         in_empty = b"".join(written[row] for row in empty).count(plan.separator.encode())
         in_others = (len(frame) - len(empty)) * (frame.shape[1] - 1)
-        require(lines.count(plan.separator) == in_empty + in_others)
+        in_all = sum(np.count_nonzero(block == ord(plan.separator)) for block in lines.blocks())
+        require(in_all == in_empty + in_others)
     return _with_integers(frame.drop(index=empty), plan) if empty else frame
 
 

@@ -16,7 +16,7 @@ from mvgen.data.text import tidy
 from mvgen.errors import InputError
 from mvgen.tables import cells
 from mvgen.tables.layout import Layout, Row, filled, find_layout, split_footer, usual_width
-from mvgen.tables.mapped import MappedTable
+from mvgen.tables.mapped import MappedTable, mapped_frame
 from mvgen.tables.table import ReadOptions, Table, counted, header_names, index_names
 
 Column: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
@@ -118,19 +118,19 @@ def table_of(plan: Plan, piece: Piece, matrix: np.ndarray | None = None) -> Tabl
     facts: dict[str, Any] = {
         "rows": piece.rows,
         "has_header": plan.layout.header is not None,
-        "transposed": options.transpose,
         "decimal": decimal,
         "damaged": tuple(names[i] for i, (_, is_damaged) in typed.items() if is_damaged),
         "notes": list(dict.fromkeys(notes)),
         "index_names": plan.index_names,
     }
     if matrix is not None:
-        return MappedTable.of(plan.source, names, matrix, columns, **facts)
+        frame, held = mapped_frame(names, matrix, columns), tuple(columns)
+        return MappedTable(plan.source, options, frame, matrix=matrix, in_memory=held, **facts)
     if options.missing:
         columns |= {i: options.blank_missing(each.to_numpy()) for i, each in piece.numbers.items()}
     frame = with_columns(piece.numbers, columns)
     frame.columns = pd.Index(names)
-    return Table(plan.source, frame, **facts)
+    return Table(plan.source, options, frame, **facts)
 
 
 def with_columns(frame: pd.DataFrame, columns: dict[int, Any]) -> pd.DataFrame:
@@ -147,10 +147,8 @@ def with_columns(frame: pd.DataFrame, columns: dict[int, Any]) -> pd.DataFrame:
 def _skipped(rows: list[Row], where: str) -> list[str]:
     if not rows:
         return []
-    text = " ".join(filter(None, rows[0].cells))
-    return [
-        f"skipped {counted(len(rows), 'row')} {where}, from row {rows[0].number}: {text[:40]!r}"
-    ]
+    text = " ".join(filter(None, rows[0].cells))[:40]
+    return [f"skipped {counted(len(rows), 'row')} {where}, from row {rows[0].number}: {text!r}"]
 
 
 def _header_and_columns(

@@ -103,19 +103,15 @@ class _Head:
     def __init__(self, rows: list[Row], gaps: set[str]) -> None:
         self.gaps = cells.NUMBER_GAPS | gaps
         self.width = usual_width([row.cells for row in rows[:HEAD_ROWS]])
-        self.seen = [
-            column
-            for column in range(self.width)
-            if min(column, self.width - 1 - column) < _SIDE_COLUMNS
-        ]
-        self.rows: list[Row] = []
+        columns = range(self.width)
+        self.seen = sorted({*columns[:_SIDE_COLUMNS], *columns[-_SIDE_COLUMNS:]})
         kinds, counts = [], []
         for row in rows[:HEAD_ROWS]:
-            self.rows.append(row)
             kinds.append(self._kinds(row, self.seen))
             counts.append(kinds[-1].count(Cell.NUMBER) if len(row.cells) > self.width // 2 else 0)
             if sum(counts) > _HEAD_CELLS:
                 break
+        self.rows = rows[: len(kinds)]
         typical = [k for k, n in zip(kinds, counts, strict=True) if n and 2 * n >= max(counts)]
         tallies = [Counter(column) for column in zip(*typical, strict=True)]
         self.numeric = [
@@ -192,9 +188,9 @@ class _Head:
     def _split_below_names(
         self, named: list[int], dense: int, is_axis: bool | None
     ) -> tuple[Row, int]:
-        stack = [named[-1]]
-        while stack[0] - 1 in named and self._follows_directly(stack[0]):
-            stack.insert(0, stack[0] - 1)
+        stack, numbers = [named[-1]], [row.number for row in self.rows]
+        while (top := stack[0]) - 1 in named and numbers[top - 1] == numbers[top] - 1:
+            stack.insert(0, top - 1)
         if len(self.numeric) == 1:
             # Here a bad first cell looks like a second header, so only a unit is passed over.
             stack = [i for i in stack if filled(self.rows[i]) >= filled(self.rows[stack[-1]])]
@@ -212,18 +208,14 @@ class _Head:
             return header if 2 * distinct > self.width else self.rows[dense], dense + 1
         return header, start
 
-    def _follows_directly(self, position: int) -> bool:
-        return self.rows[position].number == self.rows[position - 1].number + 1
-
     def _names_columns(self, row: Row) -> bool:
         numbers, words = self._tally(row)
         spans = len(row.cells) >= self.width - 1 and (filled(row) > 1 or self.width == 1)
         lone_name = len(row.cells) == self.width == 2 and not row.cells[0]
         if words and not numbers and self._after_index(row):
             return True
-        return (
-            (spans or lone_name) and words >= numbers and 2 * (words + numbers) > len(self.numeric)
-        )
+        covers = 2 * (words + numbers) > len(self.numeric)
+        return (spans or lone_name) and words >= numbers and covers
 
     def _after_index(self, row: Row) -> list[str]:
         """The cells of a row that is blank only at its start, as a header is above an index."""

@@ -2,8 +2,9 @@
 
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -54,39 +55,35 @@ def thinned(X: np.ndarray) -> np.ndarray:
     return take_rows(X, np.linspace(0, len(X) - 1, most).astype(int))
 
 
+def mapped_frame(names: list[str], matrix: np.ndarray, others: dict[int, Any]) -> pd.DataFrame:
+    """A view of the matrix, with `others` put in among its columns by position."""
+    mapped = [name for i, name in enumerate(names) if i not in others]
+    frame = pd.DataFrame(matrix, columns=mapped, copy=False)
+    with warnings.catch_warnings(action="ignore"):  # joining the columns up would copy them
+        for position in sorted(others):
+            frame.insert(position, names[position], others[position])
+    return frame
+
+
 @dataclass(frozen=True)
 class MappedTable(Table):
     """Reading a column of `frame` would page in the whole matrix, so these methods go by rows."""
 
     matrix: np.ndarray = field(kw_only=True)
-    places: np.ndarray = field(kw_only=True)
-    """Each column's place in the matrix, or -1 for one that is in memory, such as text."""
+    in_memory: tuple[int, ...] = ()  # the positions of the columns that it lacks, such as text
 
-    @classmethod
-    def of(
-        cls,
-        source: str,
-        names: list[str],
-        matrix: np.ndarray,
-        others: Mapping[int, Any],
-        **rest: Any,
-    ) -> Self:
-        """`others` are the columns that are not in the matrix, by position."""
-        mapped = [i for i in range(len(names)) if i not in others]
-        frame = pd.DataFrame(matrix, columns=[names[i] for i in mapped], copy=False)
-        with warnings.catch_warnings(action="ignore"):  # joining the columns up would copy them
-            for position in sorted(others):
-                frame.insert(position, names[position], others[position])
-        places = np.full(len(names), -1)
-        places[mapped] = range(len(mapped))
-        return cls(source, frame, matrix=matrix, places=places, **rest)
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Each column's place in the matrix, or -1."""
+        on_disk = ~np.isin(np.arange(len(self.names)), self.in_memory)
+        return np.where(on_disk, on_disk.cumsum() - 1, -1)
 
     def take(self, positions: np.ndarray) -> Self:
         rising = (np.diff(positions) >= 0).all()
         matrix = take_rows(self.matrix, positions) if rising else self.matrix[positions]
-        others = {int(i): self.frame.iloc[:, i].array[positions] for i in self._in_memory}
-        part = self.of(self.source, self.names, matrix, others, rows=self.rows[positions])
-        return replace(self, frame=part.frame, matrix=matrix, rows=part.rows)
+        others = {i: self.frame.iloc[:, i].array[positions] for i in self.in_memory}
+        frame = mapped_frame(self.names, matrix, others)
+        return replace(self, frame=frame, matrix=matrix, rows=self.rows[positions])
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """Left on disk, unless it is small. Neighbouring columns keep the file's own precision."""
@@ -107,7 +104,7 @@ class MappedTable(Table):
         return spooled(blocks()) if large else np.concatenate(list(blocks()))
 
     def labels(self, name: str) -> np.ndarray:
-        if self.places[self.names.index(name)] < 0:
+        if self.names.index(name) in self.in_memory:
             return super().labels(name)
         return np.array(list(map(number_text, self.numbers([name])[:, 0].tolist())), dtype=object)
 
@@ -122,7 +119,3 @@ class MappedTable(Table):
             for name, at in zip(self.names, self.places, strict=True)
             if (empty[at] if at >= 0 else self.frame[name].isna().all())
         }
-
-    @property
-    def _in_memory(self) -> np.ndarray:
-        return np.flatnonzero(self.places < 0)

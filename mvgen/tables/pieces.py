@@ -16,8 +16,7 @@ import pandas as pd
 
 from mvgen.errors import InputError
 from mvgen.tables import bulk, cells, grid
-from mvgen.tables.delimited import find_separator, head_length, offset_of_row, split_rows
-from mvgen.tables.encoding import decode
+from mvgen.tables.delimited import decode, find_separator, head_length, offset_of_row, split_rows
 from mvgen.tables.grid import Piece, Plan
 from mvgen.tables.mapped import is_large, spooled
 from mvgen.tables.table import ReadOptions, Table, not_a_number

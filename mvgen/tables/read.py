@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from mvgen.data.names import among
 from mvgen.errors import InputError
 from mvgen.files import StrPath
+from mvgen.tables.arrays import read_arrays
 from mvgen.tables.pieces import read_delimited
+from mvgen.tables.sheets import read_sheet
 from mvgen.tables.table import ReadOptions, Table
-
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def read_table(
@@ -36,18 +36,10 @@ def read_table(
 
     Column names are strings. `attrs["notes"]` lists the rows that were skipped.
     """
-    markers = (
-        missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
-    )
+    codes: Any = missing if pd.api.types.is_list_like(missing) else [missing]
     text = [text] if isinstance(text, str) else list(text)
-    options = ReadOptions(
-        transpose,
-        tuple(str(marker).strip() for marker in markers),
-        header_row,
-        decimal,
-        encoding,
-        is_text=among(text),
-    )
+    markers = tuple(str(marker).strip() for marker in codes)
+    options = ReadOptions(transpose, markers, header_row, decimal, encoding, is_text=among(text))
     table = open_table(source, options)
     table.columns.select(text)
     if table.damaged:
@@ -63,27 +55,17 @@ def read_table(
 
 def open_table(source: StrPath, options: ReadOptions) -> Table:
     """Like `read_table`, but a bad cell is an error only once its column is used."""
-    return replace(_read(source, options), options=options)
-
-
-def _read(source: StrPath, options: ReadOptions) -> Table:
-    path, part = split_part(source)
-    suffix = path.suffix.lower()
-    # The other formats' libraries are imported only when they are needed.
-    if suffix in _WORKBOOKS:
-        from mvgen.tables.sheets import read_sheet
-
+    path, part = _split_part(source)
+    if path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
         return read_sheet(path, part, options)
-    if suffix in (".mat", ".npy", ".npz"):
-        from mvgen.tables.arrays import read_mat, read_numpy
-
-        return (read_mat if suffix == ".mat" else read_numpy)(path, part, options)
+    if path.suffix.lower() in (".mat", ".npy", ".npz"):
+        return read_arrays(path, part, options)
     if part is not None:
         raise InputError(f"{path} is read as text, so it has no sheet or variable {part!r}")
     return read_delimited(path, options)
 
 
-def split_part(source: StrPath) -> tuple[Path, str | None]:
+def _split_part(source: StrPath) -> tuple[Path, str | None]:
     """`corn.mat:m5spec` as a file and a part. A file whose own name has a colon wins."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a table is read from a file's name, not from a {type(source).__name__}")

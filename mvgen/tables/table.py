@@ -44,26 +44,22 @@ class ReadOptions:
     def blank_missing(self, values: np.ndarray) -> np.ndarray:
         """NaN for each number that stands for a gap, such as -200."""
         codes = [to_number(code, cells.decimal_mark([code]) or ".") for code in self.missing]
-        found = np.zeros(values.shape, dtype=bool)
-        for code in codes:
-            if code is not None:
-                found |= values == code
+        found = np.any([values == code for code in codes if code is not None], axis=0)
         return np.where(found, np.nan, values) if found.any() else values
 
 
 @dataclass(frozen=True)
 class Table:
     source: str
+    options: ReadOptions
     frame: pd.DataFrame
     rows: np.ndarray  # each row's number in the file, from 1
     has_header: bool = True
-    transposed: bool = False
     decimal: str = "."
     damaged: tuple[str, ...] = ()  # columns of numbers with unreadable cells, held as text
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed
     index_names: tuple[str, ...] = ()  # the first columns, if the header leaves them unnamed
     excluded: tuple[int, ...] = ()  # the places, from 0, of rows that a DataSet leaves out
-    options: ReadOptions = field(default_factory=ReadOptions)
 
     @property
     def n_stored(self) -> int:
@@ -86,7 +82,7 @@ class Table:
         return set(suspects.columns[suspects.isna().all()])
 
     def place(self, position: int, name: str) -> str:
-        along, across = ("column", "row") if self.transposed else ("row", "column")
+        along, across = ("column", "row") if self.options.transpose else ("row", "column")
         return f"{self.source}, {along} {self.rows[position]}, {across} {name!r}"
 
     def take(self, positions: np.ndarray) -> Self:
@@ -95,11 +91,9 @@ class Table:
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """These columns as a float64 matrix, or an error that names the first cell of text."""
-        text = set(self.text_names)
-        parsed = {name: self._parse(name) for name in names if name in text}
-        chosen = self.frame[list(names)]
-        for name, values in parsed.items():
-            chosen[name] = values
+        chosen, text = self.frame[list(names)], set(self.text_names)
+        for name in filter(text.__contains__, names):
+            chosen[name] = self._parse(name)
         return chosen.to_numpy(dtype=np.float64)
 
     def labels(self, name: str) -> np.ndarray:

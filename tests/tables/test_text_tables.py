@@ -8,7 +8,7 @@ import pytest
 
 import mvgen
 from mvgen.tables import bulk, delimited, grid, pieces
-from mvgen.tables.encoding import decode
+from mvgen.tables.delimited import decode
 from tests.support import EXAMPLE_DATA
 
 CLEAN = """id,fat,depth,kind

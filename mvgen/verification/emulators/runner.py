@@ -1,20 +1,26 @@
 """Cross-compiles C, and runs and measures its functions on emulated chips."""
 
 import os
+import pickle
 import re
+import subprocess
+import sys
+import tempfile
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 from mvgen.compiler.options import chosen
-from mvgen.errors import InputError, ToolchainError
+from mvgen.errors import InputError, MvgenError, ToolchainError
 from mvgen.targets.catalogue import CHIPS
-from mvgen.verification.emulators import avr_process
-from mvgen.verification.emulators.calls import Calls, ChipRun
-from mvgen.verification.emulators.machine import check_fit
+from mvgen.targets.records import Chip
+from mvgen.verification.emulators.calls import Calls, ChipFailure, ChipRun, Outcome
+from mvgen.verification.emulators.machine import Image, check_fit
 from mvgen.verification.emulators.toolchain import INSTALL_EXTRA, find_toolchain
 
 MAX_ARGUMENTS = 4  # as many as Arm passes in registers
+# The child finds mvgen where this process did.
+_CHILD = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"
 
 
 def run_on_chip(
@@ -41,7 +47,7 @@ def run_on_chip(
     for image, each in jobs:
         check_fit(device, image, each)
     if not in_unicorn:
-        return ChipRun(tools.description, avr_process.run(device, jobs))
+        return ChipRun(tools.description, _run_in_child(device, jobs))
     from mvgen.verification.emulators.unicorn_chip import UnicornMachine
 
     threads = min(os.cpu_count() or 1, 8)  # Unicorn releases the GIL
@@ -57,3 +63,31 @@ def _check(calls: Sequence[Calls]) -> None:
             raise InputError(f"{each.symbol!r} is not a C identifier")
         if len(each.argument_bytes()) > MAX_ARGUMENTS:
             raise InputError(f"{each.symbol} has more than {MAX_ARGUMENTS} arguments")
+
+
+def _run_in_child(chip: Chip, jobs: list[tuple[Image, Calls]]) -> list[Outcome]:
+    """simavr needs a process of its own: it carries out a wild write on the host's own heap."""
+    with tempfile.TemporaryDirectory(prefix="mvgen-") as folder:
+        Path(folder, "request").write_bytes(pickle.dumps((chip, jobs)))
+        command = [sys.executable, "-c", _CHILD, folder, *sys.path]
+        child = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        reply = Path(folder, "reply")
+        if not reply.exists():
+            raise ChipFailure(f"simavr crashed while running the code: {child.stderr[-500:]}")
+        result: list[Outcome] | MvgenError = pickle.loads(reply.read_bytes())
+    if isinstance(result, MvgenError):
+        raise result
+    return result
+
+
+def serve(folder: str) -> None:
+    """The child's side."""
+    chip, jobs = pickle.loads(Path(folder, "request").read_bytes())
+    result: list[Outcome] | MvgenError
+    try:
+        from mvgen.verification.emulators.simavr_chip import SimavrMachine
+
+        result = [SimavrMachine.measure(chip, *job) for job in jobs]
+    except MvgenError as error:
+        result = error
+    Path(folder, "reply").write_bytes(pickle.dumps(result))

@@ -99,10 +99,10 @@ class UnicornMachine(Machine):
         self.fault: tuple[int, int] | None = None
 
         executable = unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC
-        self._map(RETURN_ADDRESS, PAGE, executable)
-        self._count_instructions(self._load(image.flash_start, image.flash, executable))
-        self._load(chip.ram_start, image.ram, READ_WRITE)
-        self.stack = self._map(STACK_TOP - STACK_BYTES, STACK_BYTES, READ_WRITE)
+        self._map(RETURN_ADDRESS, executable)
+        self._count_instructions(self._map(image.flash_start, executable, contents=image.flash))
+        self._map(chip.ram_start, READ_WRITE, contents=image.ram)
+        self.stack = self._map(STACK_TOP - STACK_BYTES, READ_WRITE, STACK_BYTES)
         sizes = calls.argument_bytes()
         self.buffers = {name: self._argument(name, size) for name, size in sizes.items()}
         self.registers = [
@@ -111,21 +111,17 @@ class UnicornMachine(Machine):
             (self.isa.link_register, RETURN_ADDRESS | self.isa.code_bit),
         ]
 
-    def _map(self, address: int, size: int, access: int) -> np.ndarray:
-        pages = np.full(max(1, -(-size // PAGE)) * PAGE, UNWRITTEN, np.uint8)
+    def _map(self, address: int, access: int, size: int = 0, contents: bytes = b"") -> np.ndarray:
+        pages = np.full(-(-max(1, size, len(contents)) // PAGE) * PAGE, UNWRITTEN, np.uint8)
+        pages[: len(contents)] = np.frombuffer(contents, np.uint8)
         self.core.mem_map_ptr(address, len(pages), access, pages.ctypes.data)
         self.memory.append(pages)
-        return pages
-
-    def _load(self, address: int, contents: bytes, access: int) -> np.ndarray:
-        pages = self._map(address, len(contents), access)
-        pages[: len(contents)] = np.frombuffer(contents, np.uint8)
         return pages
 
     def _argument(self, name: str, size: int) -> np.ndarray:
         """A buffer that ends where its last page does."""
         address = ARGUMENTS + len(self.arguments) * ARGUMENT_SPACING
-        pages = self._map(address, size, READ if name in READ_ONLY else READ_WRITE)
+        pages = self._map(address, READ if name in READ_ONLY else READ_WRITE, size)
         alignment = 8 if name == BLOCK else 1
         start = (len(pages) - size) // alignment * alignment
         self.arguments[name] = address + start
