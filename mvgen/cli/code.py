@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import typer
 
 import mvgen
@@ -13,6 +14,7 @@ from mvgen.cli.options import Checking, Generating, Reading
 from mvgen.cli.wording import with_option_names
 from mvgen.codegen.text import check_name, default_name
 from mvgen.compiler.options import Options
+from mvgen.data.blocks import block_height, is_mapped
 from mvgen.model.base import Model
 from mvgen.verification.report import Report
 
@@ -38,16 +40,27 @@ def generate(
     return code
 
 
-def rows_to_verify_on(source: str | None, model: Model, reading: Reading) -> Any:
+def rows_in(source: str | None, model: Model, reading: Reading) -> Any:
     if source is None:
         return None
-    from mvgen.cli import data  # pandas is slow to import, and needed only here
+    from mvgen.cli.data import Query  # pandas is slow to import, and needed only for a file
 
-    return data.to_verify_on(data.Query(source, model, reading).inputs)
+    return Query(source, model, reading).inputs
+
+
+def to_verify_on(rows: Any) -> Any:
+    """Verification holds many copies of its rows, so it gets one block of a large file's."""
+    if not is_mapped(X := np.asarray(rows)):
+        return rows
+    from mvgen.tables.mapped import take_rows
+
+    count = min(len(X), block_height(X.shape[1]))
+    console.note(f"verifying on {count:,} of {len(X):,} rows, evenly spaced")
+    return take_rows(X, np.linspace(0, len(X) - 1, count).astype(int))
 
 
 def verify(code: Code, rows: Any, options: Checking) -> list[Report]:
-    reports = []
+    rows, reports = to_verify_on(rows), []
     for chip in dict.fromkeys(options.on or ["host"]):
         toolchain = None if chip == "host" and len(options.on or ()) > 1 else options.toolchain
         with console.working(f"Verifying on {chip}"):

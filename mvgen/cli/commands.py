@@ -2,7 +2,6 @@
 
 # ruff: noqa: B008
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -17,7 +16,6 @@ from mvgen.errors import InputError
 from mvgen.files import require_own, write_atomically
 
 app = typer.Typer(
-    help="Fit PCA, PPCA and PLS models, and turn them into verified, portable C.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -41,21 +39,13 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-_VERSION = Option(
-    False, "--version", callback=_show_version, is_eager=True, help="Show the version."
-)
-
-
 @app.callback()
-def _start(version: bool = _VERSION) -> None:
-    pass
+def _start(
+    version: bool = Option(False, "--version", callback=_show_version, help="Show the version."),
+) -> None:
+    """Fit PCA, PPCA and PLS models, and turn them into verified, portable C."""
 
 
-def _command(work: Callable[..., None]) -> Callable[..., None]:
-    return app.command()(grouped(work))
-
-
-@_command
 def build(
     data: Data,
     *,
@@ -67,15 +57,13 @@ def build(
 ) -> None:
     """Fit a model, generate its C, and verify it."""
     from mvgen.cli import code, fit
-    from mvgen.cli.data import to_verify_on
 
     code.check_options(generating)
     model, rows = fit.fit(data, fitting, reading)
     written = code.generate(model, out, generating)
-    code.require_passed(code.verify(written, to_verify_on(rows), checking))
+    code.require_passed(code.verify(written, rows, checking))
 
 
-@_command
 def fit(
     data: Data,
     *,
@@ -97,7 +85,6 @@ def fit(
         console.note("the model was not saved: give --out NAME.mvgen")
 
 
-@_command
 def generate(
     model: Source,
     *,
@@ -111,15 +98,11 @@ def generate(
     """Turn a model into C."""
     from mvgen.cli import code, models
 
-    loaded, rows = models.open_model(model, steps, intercept), None
-    if sample:
-        from mvgen.cli import data
-
-        rows = data.Query(sample, loaded, reading).inputs
+    loaded = models.open_model(model, steps, intercept)
+    rows = code.rows_in(sample, loaded, reading)
     code.generate(loaded, out, generating, rows, Path(model).stem)
 
 
-@_command
 def verify(
     folder: Folder, data: OptionalData = None, *, checking: Checking, reading: Reading
 ) -> None:
@@ -128,11 +111,10 @@ def verify(
     from mvgen.cli import code
 
     written = Code.open(folder)
-    rows = code.rows_to_verify_on(data, written.model, reading)
+    rows = code.rows_in(data, written.model, reading)
     code.require_passed(code.verify(written, rows, checking))
 
 
-@_command
 def predict(
     model: ModelFile,
     data: Data,
@@ -147,7 +129,6 @@ def predict(
     predict.predict(model, data, out, keep, reading)
 
 
-@_command
 def report(
     folder: Folder,
     data: OptionalData = None,
@@ -160,7 +141,7 @@ def report(
     """Write one HTML page with the model, its plots and the verification of its C."""
     from mvgen.api import Code
     from mvgen.cli import code
-    from mvgen.cli.data import Query, to_verify_on
+    from mvgen.cli.data import Query
     from mvgen.reporting import page
 
     written, rows, scores = Code.open(folder), None, None
@@ -172,14 +153,13 @@ def report(
     elif measured.responses:
         raise InputError("--responses needs DATA")
     chips = replace(checking, on=["host", *(checking.on or ())])
-    reports = code.verify(written, to_verify_on(rows), chips)
+    reports = code.verify(written, rows, chips)
     with console.working("Drawing"):
         write_atomically({out: page.render(written, reports, data, rows, scores).encode()})
     console.section("Wrote", out)
     code.require_passed(reports)
 
 
-@_command
 def params(
     folder: Folder,
     model: ModelFile,
@@ -195,7 +175,11 @@ def params(
     from mvgen.cli import code, models
 
     refit = models.open_model(model)
-    rows = code.rows_to_verify_on(data, refit, reading)
+    rows = code.to_verify_on(code.rows_in(data, refit, reading))
     written = Code.open(folder)
     block = written.export_params(refit, out, X=rows, tolerance=tolerance, byteorder=byteorder)
     console.fact("Wrote", f"{out} ({len(block):,} bytes)")
+
+
+for _command in (build, fit, generate, verify, predict, report, params):
+    app.command()(grouped(_command))

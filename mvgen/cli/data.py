@@ -13,14 +13,13 @@ from mvgen.cli import console
 from mvgen.cli.gaps import find_gaps, refuse_unseen_codes
 from mvgen.cli.options import Reading
 from mvgen.cli.pairing import note_dropped, paired
-from mvgen.data.blocks import is_mapped
 from mvgen.data.frames import are_numbered
 from mvgen.data.names import abridged, among
 from mvgen.errors import InputError
 from mvgen.model.base import Model
 from mvgen.model.metrics import Metrics
 from mvgen.tables import cells, kinds
-from mvgen.tables.mapped import take_rows, thinned
+from mvgen.tables.mapped import take_rows
 from mvgen.tables.read import open_table
 from mvgen.tables.table import ReadOptions, Table, counted
 
@@ -129,15 +128,6 @@ class Query:
         y = as_classes(y[~absent], model.classes_) if classifies else y[~absent]
         X = take_rows(table.numbers(self.names), np.flatnonzero(~absent))
         return model.evaluate(X, y, kind=kind)
-
-
-def to_verify_on(rows: Any) -> Any:
-    """Verification holds many copies of its rows, so it gets only some of a large file's."""
-    if not is_mapped(matrix := np.asarray(rows)):
-        return rows
-    some = thinned(matrix)
-    console.note(f"verifying on {len(some):,} of {counted(len(matrix), 'row')}, evenly spaced")
-    return some
 
 
 def _is_position(name: str) -> bool:

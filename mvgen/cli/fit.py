@@ -22,15 +22,17 @@ from mvgen.reporting.variance import explained
 from mvgen.tables.mapped import take_rows
 from mvgen.tables.table import Table, counted
 
+Chosen = tuple[Table, list[str]]  # a table, and some of its columns
+
 
 @distinct_warnings()
 def fit(source: str, options: Fitting, reading: Reading) -> tuple[Model, np.ndarray]:
     """The model, and rows to verify its C with: the test set's, or else the training set's."""
     draft = _pipeline(options, reading, None)  # a mistake in the chain shows before any reading
     _check_options(draft, options)
-    table, inputs, other, responses = _read(source, draft, options, reading)
+    (table, inputs), responses = _read(source, draft, options, reading)
     model = _pipeline(options, reading, inputs)
-    X, y, groups = _training_set(model, table, inputs, other, responses, options.groups)
+    X, y, groups = _training_set(model, table, inputs, responses, options.groups)
     with console.working(f"Fitting {model.describe()}"):
         model.fit(X, y, groups=groups)
     if options.t2_limit is not None or options.q_limit is not None:
@@ -97,19 +99,15 @@ def _check_options(model: Model, options: Fitting) -> None:
         )
 
 
-def _read(
-    source: str, draft: Model, options: Fitting, reading: Reading
-) -> tuple[Table, list[str], Table, list[str]]:
-    """The table of the inputs and their names; and likewise for the responses."""
+def _read(source: str, draft: Model, options: Fitting, reading: Reading) -> tuple[Chosen, Chosen]:
+    """The inputs, and the responses."""
     classifies, keys = CLASSIFY.suits(draft.chain), [options.join, options.groups]
     is_text = among([*keys, *(options.response or () if classifies else ())])
     table = other = data.read(source, reading, is_text=is_text)
     console.fact("Data", f"{table.source} ({counted(len(table.rows), 'row')})")
-    if options.responses:
+    if second := options.responses:
         is_label = (lambda name: True) if classifies else is_text
-        table, other = data.with_responses(
-            table, options.responses, options.join, reading, is_label
-        )
+        table, other = data.with_responses(table, second, options.join, reading, is_label)
     responses = []
     if options.response or options.responses:
         responses = roles.responses(other, options, keys, classifies)
@@ -118,16 +116,11 @@ def _read(
 
     reserved = {options.join: "the column of --join", options.groups: "the column of --groups"}
     inputs = roles.inputs(table, options, reserved | dict.fromkeys(responses, "a response"))
-    return table, inputs, other, responses if _is_supervised(draft) else []
+    return (table, inputs), (other, responses if _is_supervised(draft) else [])
 
 
 def _training_set(
-    model: Model,
-    table: Table,
-    inputs: list[str],
-    other: Table,
-    responses: list[str],
-    by: str | None,
+    model: Model, table: Table, inputs: list[str], measured: Chosen, by: str | None
 ) -> tuple[pd.DataFrame, Any, np.ndarray | None]:
     """X and y, and the groups from the column `by`, without the rows that cannot be fitted."""
     X, classifies = table.numbers(inputs), CLASSIFY.suits(model.chain)
@@ -141,6 +134,7 @@ def _training_set(
         keep[rows] = False
 
     y: Any = None
+    other, responses = measured
     if responses:
         y, absent = data.measured_values(other, responses, classifies)
         drop(absent, f"with no {abridged(responses)}")

@@ -33,9 +33,7 @@ def _from_matlab(path: Path, part: str | None, steps: str | None, intercept: boo
     variables = mat_variables(path)
     struct, _, part = (part or "").rpartition(".")
     arrays = _by_field(path, variables, struct)
-    kinds = [
-        kind for kind in ("coeff", "beta") if kind in arrays and (part or kind).lower() == kind
-    ]
+    kinds = [kind for kind in ("coeff", "beta") if kind in arrays and part.lower() in ("", kind)]
     if not kinds:
         raise InputError(
             f"{path} needs coeff and mu (from pca or ppca), or beta (from plsregress). "

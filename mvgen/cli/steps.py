@@ -75,9 +75,17 @@ class _Parser:
 
     def _call(self) -> _Call:
         call = _Call(self._word("the name of a step").text)
-        if self._accept("("):
-            for _ in self._items(")"):
-                self._argument(call)
+        for _ in self._items(")") if self._accept("(") else ():
+            if self._peek(1) == "=":
+                if self._peek().lower() in call.keywords:
+                    self._fail("an option that is not given already")
+                name = self._word("the name of an option").text.lower()
+                self._accept("=")
+                call.keywords[name] = self._value()
+            elif call.keywords:
+                self._fail("name=value, since an earlier option is named")
+            else:
+                call.arguments.append(self._value())
         return call
 
     def _items(self, closing: str) -> Iterator[None]:
@@ -86,18 +94,6 @@ class _Parser:
             yield
             if not self._accept(",") and self._peek() != closing:
                 self._fail(f"',' or {closing!r}")
-
-    def _argument(self, call: _Call) -> None:
-        if self._peek(1) != "=":
-            if call.keywords:
-                self._fail("name=value, since an earlier option is named")
-            call.arguments.append(self._value())
-            return
-        if self._peek().lower() in call.keywords:
-            self._fail("an option that is not given already")
-        name = self._word("the name of an option").text.lower()
-        self._accept("=")
-        call.keywords[name] = self._value()
 
     def _value(self) -> _Value:
         if not self._accept("["):

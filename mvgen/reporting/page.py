@@ -39,18 +39,17 @@ def render(
     return environment.get_template("report.html.j2").render(
         version=__version__,
         name=code.name,
-        chain=model.describe(),
+        model=model,
         facts=_facts(model, code.manifest["interface"]),
         steps=_steps(model),
         model_plots=list(gallery.of_model(model)),
-        predicts=model.chain.predictor is not None,
-        validation=model.validation_.values(),
         source=source and Path(source).name,
         scores=scores,
         data_plots=source and list(gallery.of_data(model, X, scores)),
         reports=reports,
         costs=_costs,
-        files=map(_file, (code.file(".mvgen"), code.source, code.header)),
+        files={p.name: p.read_bytes() for p in (code.file(".mvgen"), code.source, code.header)},
+        sha256=hashlib.sha256,
     )
 
 
@@ -84,8 +83,3 @@ def _costs(report: Report) -> TextTable:
     header = ["Function", "Instructions", "At most", "Flash", "Static RAM", "Stack"]
     costs = map(astuple, report.costs)
     return TextTable("", header, [[name, *(f"{n:,}" for n in figures)] for name, *figures in costs])
-
-
-def _file(path: Path) -> dict[str, Any]:
-    content = path.read_bytes()
-    return {"name": path.name, "size": len(content), "sha256": hashlib.sha256(content).hexdigest()}

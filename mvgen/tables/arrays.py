@@ -82,9 +82,8 @@ def _is_numeric(array: np.ndarray) -> bool:
 
 def _strings(array: np.ndarray) -> list[str] | None:
     """The texts of a padded character matrix or a cell array, if that is what it is."""
-    if array.dtype.kind == "O" and all(
-        getattr(a, "dtype", array.dtype).kind == "U" for a in array.flat
-    ):
+    kinds = (getattr(cell, "dtype", array.dtype).kind for cell in array.flat)
+    if array.dtype.kind == "O" and all(kind == "U" for kind in kinds):
         return [tidy("".join(cell.flat)) for cell in array.flat]
     return [tidy(text) for text in array.astype(str).flat] if array.dtype.kind in "US" else None
 
@@ -125,23 +124,22 @@ def _dataset(source: str, dataset: np.ndarray, options: ReadOptions) -> Table:
         raise InputError(f"{source} has the shape {data.shape}, and is not a table")
     down, across = (1, 0) if options.transpose else (0, 1)
 
-    def first_set(field: str, mode: int) -> np.ndarray | None:
+    def first_set(field: str, mode: int) -> np.ndarray:
         sets = fields.get(field, np.empty(0))
-        entry = sets[mode].flat[0] if len(sets) > mode and sets.dtype.kind == "O" else np.empty(0)
-        return entry if entry.size else None
+        return sets[mode].flat[0] if len(sets) > mode and sets.dtype.kind == "O" else np.empty(0)
 
     def labels(mode: int) -> list[str] | None:
-        texts = None if (entry := first_set("label", mode)) is None else _strings(entry)
+        texts = _strings(first_set("label", mode))
         return texts if texts and len(texts) == data.shape[mode] else None
 
     header, axis = labels(across), first_set("axisscale", across)
-    if header is None and axis is not None and axis.size == data.shape[across]:
+    if header is None and axis.size == data.shape[across]:
         header = [number_text(float(value)) for value in axis.flat]
     table = _table(source, data, options, header)
 
     def included(mode: int) -> np.ndarray:
         places, entry = np.arange(data.shape[mode]), first_set("include", mode)
-        kept = places if entry is None else places[np.isin(places + 1, entry)]
+        kept = places[np.isin(places + 1, entry)] if entry.size else places
         if not len(kept):
             raise InputError(f"{source} excludes all its data")
         if excluded := len(places) - len(kept):

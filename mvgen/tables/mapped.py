@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mvgen.data.blocks import block_height, cut, is_mapped
+from mvgen.data.blocks import cut, is_mapped
 from mvgen.tables.table import Table, number_text
 
 LARGE_FILE = 2**26  # bytes: the commands never hold the numbers of a larger file in memory
@@ -40,19 +40,13 @@ def spooled(blocks: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def take_rows(X: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """`X[positions]` for rising positions; on disk if X is."""
-    if not is_mapped(X):
+    """`X[positions]`; on disk if X is, and the positions rise."""
+    if not is_mapped(X) or (np.diff(positions) < 0).any():
         return X[positions]
     return spooled(
         block[positions[slice(*positions.searchsorted([rows.start, rows.stop]))] - rows.start]
         for rows, block in row_runs(X[: positions.max(initial=0) + 1])
     )
-
-
-def thinned(X: np.ndarray) -> np.ndarray:
-    """Evenly spaced rows that fill one block."""
-    most = min(len(X), block_height(X.shape[1]))
-    return take_rows(X, np.linspace(0, len(X) - 1, most).astype(int))
 
 
 def mapped_frame(names: list[str], matrix: np.ndarray, others: dict[int, Any]) -> pd.DataFrame:
@@ -79,8 +73,7 @@ class MappedTable(Table):
         return np.where(on_disk, on_disk.cumsum() - 1, -1)
 
     def take(self, positions: np.ndarray) -> Self:
-        rising = (np.diff(positions) >= 0).all()
-        matrix = take_rows(self.matrix, positions) if rising else self.matrix[positions]
+        matrix = take_rows(self.matrix, positions)
         others = {i: self.frame.iloc[:, i].array[positions] for i in self.in_memory}
         frame = mapped_frame(self.names, matrix, others)
         return replace(self, frame=frame, matrix=matrix, rows=self.rows[positions])
@@ -114,8 +107,5 @@ class MappedTable(Table):
             empty &= np.isnan(block).all(axis=0)
             if not empty.any():
                 break
-        return {
-            name
-            for name, at in zip(self.names, self.places, strict=True)
-            if (empty[at] if at >= 0 else self.frame[name].isna().all())
-        }
+        held = self.frame.iloc[:, list(self.in_memory)]
+        return {*self.frame.columns[self.places >= 0][empty], *held.columns[held.isna().all()]}

@@ -19,17 +19,6 @@ _ADVICE = "Save the table as CSV, which may have any size"
 
 
 def read_sheet(path: Path, part: str | None, options: ReadOptions) -> Table:
-    _require_size(path)
-    try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            name, values = _chosen_sheet(path, book, part)
-    except CalamineError as error:
-        raise InputError(f"{path} is not a readable workbook: {error}") from None
-    rows = [Row(number, [_text(cell) for cell in row]) for number, row in enumerate(values, 1)]
-    return grid.table_from_rows(f"{path}:{name}", rows, options, separator="", notes=[])
-
-
-def _require_size(path: Path) -> None:
     size = path.stat().st_size
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:  # .xls is not packed
         size = sum(member.file_size for member in archive.infolist())
@@ -37,6 +26,13 @@ def _require_size(path: Path) -> None:
         raise InputError(
             f"{path} unpacks to {size:,} bytes; the limit is {MAX_WORKBOOK_BYTES:,}. {_ADVICE}"
         )
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            name, values = _chosen_sheet(path, book, part)
+    except CalamineError as error:
+        raise InputError(f"{path} is not a readable workbook: {error}") from None
+    rows = [Row(number, [_text(cell) for cell in row]) for number, row in enumerate(values, 1)]
+    return grid.table_from_rows(f"{path}:{name}", rows, options, separator="", notes=[])
 
 
 def _chosen_sheet(path: Path, book: CalamineWorkbook, part: str | None) -> tuple[str, list[Any]]:

@@ -71,13 +71,25 @@ def _load_immediate(register: int, byte: int) -> int:
 
 
 class SimavrMachine(Machine):
-    """RAM holds statics, then arguments, then the stack."""
+    """RAM holds statics, then arguments, then the stack. Guards shrink when RAM is short."""
 
     def __init__(self, chip: Chip, image: Image, calls: Calls) -> None:
         super().__init__(chip, image, calls)
         self.avr = _simavr.avr_make_mcu_by_name(chip.core.encode())
         _simavr.avr_init(ctypes.c_void_p(self.avr))
-        self._lay_out_ram()
+
+        static, sizes = len(image.ram), calls.argument_bytes()
+        start = -(-static // 8) * 8 if calls.block is not None else static
+        spare = chip.ram_bytes - start - sum(sizes.values())
+        guard = min(max(0, spare // 64), GUARD_BYTES)
+        self.arguments: dict[str, slice] = {}
+        for name, size in sizes.items():
+            self.arguments[name] = slice(start, start + size)
+            start += size + guard
+        self.stack_room = chip.ram_bytes - start + (guard if sizes else 0)
+        self.ram = np.full(chip.ram_bytes, UNWRITTEN, np.uint8)
+        self.ram[:static] = np.frombuffer(image.ram, np.uint8)
+        self.buffers = {name: self.ram[place] for name, place in self.arguments.items()}
         self._load_flash()
 
     def _load_flash(self) -> None:
@@ -102,21 +114,6 @@ class SimavrMachine(Machine):
 
     def _program(self, address: int, code: bytes) -> None:
         _simavr.avr_loadcode(ctypes.c_void_p(self.avr), code, len(code), address)
-
-    def _lay_out_ram(self) -> None:
-        """The guards between arguments shrink when RAM is short."""
-        static, sizes = len(self.image.ram), self.calls.argument_bytes()
-        start = -(-static // 8) * 8 if self.calls.block is not None else static
-        spare = self.chip.ram_bytes - start - sum(sizes.values())
-        guard = min(max(0, spare // 64), GUARD_BYTES)
-        self.arguments: dict[str, slice] = {}
-        for name, size in sizes.items():
-            self.arguments[name] = slice(start, start + size)
-            start += size + guard
-        self.stack_room = self.chip.ram_bytes - start + (guard if sizes else 0)
-        self.ram = np.full(self.chip.ram_bytes, UNWRITTEN, np.uint8)
-        self.ram[:static] = np.frombuffer(self.image.ram, np.uint8)
-        self.buffers = {name: self.ram[place] for name, place in self.arguments.items()}
 
     def call(self) -> tuple[int, int]:
         before = self.ram.copy()
