@@ -1,5 +1,8 @@
 """The commands. Each imports its work when it runs, so that --help needs no NumPy."""
 
+# ruff: noqa: B008
+
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,10 +11,11 @@ from typer import Argument, Option
 
 import mvgen
 from mvgen.cli import console
-from mvgen.cli.options import Checking, Columns, Fitting, Generating, Measured, Reading, grouped
+from mvgen.cli.options import Checking, Fitting, Generating, Measured, Reading, grouped, option
+from mvgen.errors import InputError
+from mvgen.files import require_own, write_atomically
 
 app = typer.Typer(
-    help="Fit PCA, PPCA and PLS models, and turn them into verified, portable C.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -23,9 +27,10 @@ Data = Annotated[str, Argument(metavar="DATA", help=_TABLE)]
 OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_TABLE)]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A .mvgen file, or a generated folder.")]
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="What build or generate wrote.")]
-OutFolder = Annotated[
-    Path | None, Option(metavar="FOLDER", help="Where the C goes. Default: out/NAME.")
+Source = Annotated[
+    str, Argument(metavar="MODEL", help="A .mvgen file, or a .mat with coeff and mu, or beta.")
 ]
+_OUT_FOLDER = option("FOLDER", "Where the C goes. Default: out/NAME.")
 
 
 def _show_version(wanted: bool) -> None:
@@ -36,21 +41,15 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _start(
-    version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
+    version: bool = Option(False, "--version", callback=_show_version, help="Show the version."),
 ) -> None:
-    pass
+    """Fit PCA, PPCA and PLS models, and turn them into verified, portable C."""
 
 
-@app.command()
-@grouped
 def build(
     data: Data,
     *,
-    out: OutFolder = None,
-    columns: Columns,
-    measured: Measured,
+    out: Path | None = _OUT_FOLDER,
     fitting: Fitting,
     generating: Generating,
     checking: Checking,
@@ -58,22 +57,17 @@ def build(
 ) -> None:
     """Fit a model, generate its C, and verify it."""
     from mvgen.cli import code, fit
-    from mvgen.cli.data import to_verify_on
 
     code.check_options(generating)
-    model, rows = fit.fit(data, columns, measured, fitting, reading)
+    model, rows = fit.fit(data, fitting, reading)
     written = code.generate(model, out, generating)
-    code.require_passed(code.verify(written, to_verify_on(rows), checking))
+    code.require_passed(code.verify(written, rows, checking))
 
 
-@app.command()
-@grouped
 def fit(
     data: Data,
     *,
-    out: Annotated[Path | None, Option(metavar="FILE", help="The model file to write.")] = None,
-    columns: Columns,
-    measured: Measured,
+    out: Path | None = option("FILE", "The model file to write."),
     fitting: Fitting,
     reading: Reading,
 ) -> None:
@@ -83,7 +77,7 @@ def fit(
 
     if out:
         require_replaceable(out)
-    model, _ = fit.fit(data, columns, measured, fitting, reading)
+    model, _ = fit.fit(data, fitting, reading)
     if out:
         model.save(out)
         console.section("Wrote", out)
@@ -91,37 +85,24 @@ def fit(
         console.note("the model was not saved: give --out NAME.mvgen")
 
 
-@app.command()
-@grouped
 def generate(
-    model: Annotated[
-        str, Argument(metavar="MODEL", help="A .mvgen file, or a .mat with coeff and mu, or beta.")
-    ],
+    model: Source,
     *,
-    out: OutFolder = None,
+    out: Path | None = _OUT_FOLDER,
     generating: Generating,
-    sample: Annotated[
-        str | None, Option(metavar="FILE", help="Typical rows, for a model from a .mat file.")
-    ] = None,
-    steps: Annotated[
-        str | None, Option(metavar="CHAIN", help="The preprocessing that a .mat model expects.")
-    ] = None,
-    intercept: Annotated[bool, Option(help="Whether beta's first row is the intercept.")] = True,
+    sample: str | None = option("FILE", "Typical rows, for a model from a .mat file."),
+    steps: str | None = option("CHAIN", "The preprocessing that a .mat model expects."),
+    intercept: bool = Option(True, help="Whether beta's first row is the intercept."),
     reading: Reading,
 ) -> None:
     """Turn a model into C."""
     from mvgen.cli import code, models
 
-    loaded, rows = models.open_model(model, steps, intercept), None
-    if sample:
-        from mvgen.cli import data
-
-        rows = data.query(sample, loaded, reading).inputs
+    loaded = models.open_model(model, steps, intercept)
+    rows = code.rows_in(sample, loaded, reading)
     code.generate(loaded, out, generating, rows, Path(model).stem)
 
 
-@app.command()
-@grouped
 def verify(
     folder: Folder, data: OptionalData = None, *, checking: Checking, reading: Reading
 ) -> None:
@@ -130,22 +111,16 @@ def verify(
     from mvgen.cli import code
 
     written = Code.open(folder)
-    rows = code.rows_to_verify_on(data, written.model, reading)
+    rows = code.rows_in(data, written.model, reading)
     code.require_passed(code.verify(written, rows, checking))
 
 
-@app.command()
-@grouped
 def predict(
     model: ModelFile,
     data: Data,
     *,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="The CSV to write. Default: standard output.")
-    ] = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="NAMES", help="Columns to copy. Default: the IDs.")
-    ] = None,
+    out: Path | None = option("FILE", "The CSV to write. Default: standard output."),
+    keep: list[str] | None = option("NAMES", "Columns to copy. Default: the IDs."),
     reading: Reading,
 ) -> None:
     """Write a model's answers and diagnostics for each row, as CSV."""
@@ -154,37 +129,45 @@ def predict(
     predict.predict(model, data, out, keep, reading)
 
 
-@app.command()
-@grouped
 def report(
     folder: Folder,
     data: OptionalData = None,
     *,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Default: NAME.html in the folder.")
-    ] = None,
+    out: Path | None = option("FILE", "Default: NAME.html in the folder."),
     measured: Measured,
     checking: Checking,
     reading: Reading,
 ) -> None:
     """Write one HTML page with the model, its plots and the verification of its C."""
-    from mvgen.cli import report
+    from mvgen.api import Code
+    from mvgen.cli import code
+    from mvgen.cli.data import Query
+    from mvgen.reporting import page
 
-    report.report(folder, data, out, measured, checking, reading)
+    written, rows, scores = Code.open(folder), None, None
+    out = out or written.folder / f"{written.name}.html"
+    require_own(out, page.SIGNATURE, 256, "an mvgen report")
+    if data is not None:
+        asked = Query(data, written.model, reading, measured.join)
+        rows, scores = asked.rows, asked.evaluate(measured.responses, "unknown")
+    elif measured.responses:
+        raise InputError("--responses needs DATA")
+    chips = replace(checking, on=["host", *(checking.on or ())])
+    reports = code.verify(written, rows, chips)
+    with console.working("Drawing"):
+        write_atomically({out: page.render(written, reports, data, rows, scores).encode()})
+    console.section("Wrote", out)
+    code.require_passed(reports)
 
 
-@app.command()
-@grouped
 def params(
     folder: Folder,
     model: ModelFile,
     data: OptionalData = None,
     *,
-    out: Annotated[Path, Option(metavar="FILE", help="The parameter block to write.")],
-    byteorder: Annotated[
-        str, Option(metavar="ORDER", help="The chip's: little or big.")
-    ] = "little",
-    tolerance: Annotated[float | None, Option(metavar="SHARE", help="As for verify.")] = None,
+    out: Path = option("FILE", "The parameter block to write.", ...),
+    byteorder: str = option("ORDER", "The chip's: little or big.", "little"),
+    tolerance: float | None = option("SHARE", "As for verify."),
     reading: Reading,
 ) -> None:
     """Verify a refitted model in C generated with --updatable, and write its parameter block."""
@@ -192,7 +175,11 @@ def params(
     from mvgen.cli import code, models
 
     refit = models.open_model(model)
-    rows = code.rows_to_verify_on(data, refit, reading)
+    rows = code.to_verify_on(code.rows_in(data, refit, reading))
     written = Code.open(folder)
     block = written.export_params(refit, out, X=rows, tolerance=tolerance, byteorder=byteorder)
     console.fact("Wrote", f"{out} ({len(block):,} bytes)")
+
+
+for _command in (build, fit, generate, verify, predict, report, params):
+    app.command()(grouped(_command))

@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -75,34 +75,30 @@ class _Parser:
 
     def _call(self) -> _Call:
         call = _Call(self._word("the name of a step").text)
-        if self._accept("("):
-            self._items(lambda: self._argument(call), ")")
+        for _ in self._items(")") if self._accept("(") else ():
+            if self._peek(1) == "=":
+                if self._peek().lower() in call.keywords:
+                    self._fail("an option that is not given already")
+                name = self._word("the name of an option").text.lower()
+                self._accept("=")
+                call.keywords[name] = self._value()
+            elif call.keywords:
+                self._fail("name=value, since an earlier option is named")
+            else:
+                call.arguments.append(self._value())
         return call
 
-    def _items(self, read_item: Callable[[], None], closing: str) -> None:
+    def _items(self, closing: str) -> Iterator[None]:
+        """Stops at each item of a list, for the caller to read it."""
         while not self._accept(closing):
-            read_item()
+            yield
             if not self._accept(",") and self._peek() != closing:
                 self._fail(f"',' or {closing!r}")
-
-    def _argument(self, call: _Call) -> None:
-        if self._peek(1) != "=":
-            if call.keywords:
-                self._fail("name=value, since an earlier option is named")
-            call.arguments.append(self._value())
-            return
-        if self._peek().lower() in call.keywords:
-            self._fail("an option that is not given already")
-        name = self._word("the name of an option").text.lower()
-        self._accept("=")
-        call.keywords[name] = self._value()
 
     def _value(self) -> _Value:
         if not self._accept("["):
             return self._word("a value")
-        words: list[_Word] = []
-        self._items(lambda: words.append(self._word("a value")), "]")
-        return words
+        return [self._word("a value") for _ in self._items("]")]
 
     def _word(self, expected: str) -> _Word:
         token = self._peek()

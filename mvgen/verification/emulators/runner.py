@@ -1,21 +1,26 @@
 """Cross-compiles C, and runs and measures its functions on emulated chips."""
 
+import os
+import pickle
 import re
+import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
 from mvgen.compiler.options import chosen
-from mvgen.errors import InputError, ToolchainError
+from mvgen.errors import InputError, MvgenError, ToolchainError
 from mvgen.targets.catalogue import CHIPS
-from mvgen.verification.emulators import avr_process
-from mvgen.verification.emulators.calls import Calls, ChipRun
-from mvgen.verification.emulators.image import Image, check_fit
-from mvgen.verification.emulators.toolchain import INSTALL_EXTRA, Toolchain, find_toolchain
+from mvgen.targets.records import Chip
+from mvgen.verification.emulators.calls import Calls, ChipFailure, ChipRun, Outcome
+from mvgen.verification.emulators.machine import Image, check_fit
+from mvgen.verification.emulators.toolchain import INSTALL_EXTRA, find_toolchain
 
 MAX_ARGUMENTS = 4  # as many as Arm passes in registers
+# The child finds mvgen where this process did.
+_CHILD = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"
 
 
 def run_on_chip(
@@ -24,14 +29,11 @@ def run_on_chip(
     calls: Sequence[Calls],
     toolchain: str | None = None,
     flags: Sequence[str] = (),
-    *,
-    budget: int | None = None,
 ) -> ChipRun:
     """Compile the sources once, then link each called function alone and run it on its rows.
 
-    `toolchain` is "gnu" or "zig", `flags` go to the compiler, and `budget` is the number of
-    instructions after which one call counts as endless. Raises `ChipFailure` when the code is at
-    fault, and `ToolchainError` when a tool is missing.
+    `toolchain` is "gnu" or "zig", and `flags` go to the compiler. Raises `ChipFailure` when the
+    code is at fault, and `ToolchainError` when a tool is missing.
     """
     device = chosen(CHIPS, chip, "the chip")
     _check(calls)
@@ -40,15 +42,17 @@ def run_on_chip(
         if find_spec(package) is None:
             raise ToolchainError(f"running on a chip needs {package}: {INSTALL_EXTRA}")
     tools = find_toolchain(device, toolchain)
-    images, whole = _build(tools, sources, [each.symbol for each in calls], flags)
+    images = tools.build(sources, [each.symbol for each in calls], flags)
     jobs = [(images[each.symbol], each) for each in calls]
     for image, each in jobs:
         check_fit(device, image, each)
-    run = avr_process.run
-    if in_unicorn:
-        from mvgen.verification.emulators.unicorn_chip import run
-    outcomes = run(device, jobs, budget or device.family.budget)
-    return ChipRun(tools.description, outcomes, whole.flash_bytes)
+    if not in_unicorn:
+        return ChipRun(tools.description, _run_in_child(device, jobs))
+    from mvgen.verification.emulators.unicorn_chip import UnicornMachine
+
+    threads = min(os.cpu_count() or 1, 8)  # Unicorn releases the GIL
+    outcomes = [UnicornMachine.measure(device, *job, threads) for job in jobs]
+    return ChipRun(tools.description, outcomes)
 
 
 def _check(calls: Sequence[Calls]) -> None:
@@ -61,19 +65,29 @@ def _check(calls: Sequence[Calls]) -> None:
             raise InputError(f"{each.symbol} has more than {MAX_ARGUMENTS} arguments")
 
 
-def _build(
-    tools: Toolchain, sources: Sequence[Path], symbols: Sequence[str], flags: Sequence[str]
-) -> tuple[dict[str, Image], Image]:
-    """An image of each symbol alone, and one of them all."""
-    symbols = list(dict.fromkeys(symbols))
-    with tempfile.TemporaryDirectory(prefix="mvgen-") as folder, ThreadPoolExecutor(4) as pool:
-        objects = [
-            tools.compile(Path(source), Path(folder, f"{i}.o"), flags)
-            for i, source in enumerate(sources)
-        ]
-        links = [
-            pool.submit(tools.link, objects, roots, Path(folder, f"{i}.elf"))
-            for i, roots in enumerate([*([symbol] for symbol in symbols), symbols])
-        ]
-        *alone, whole = (link.result() for link in links)
-    return dict(zip(symbols, alone, strict=True)), whole
+def _run_in_child(chip: Chip, jobs: list[tuple[Image, Calls]]) -> list[Outcome]:
+    """simavr needs a process of its own: it carries out a wild write on the host's own heap."""
+    with tempfile.TemporaryDirectory(prefix="mvgen-") as folder:
+        Path(folder, "request").write_bytes(pickle.dumps((chip, jobs)))
+        command = [sys.executable, "-c", _CHILD, folder, *sys.path]
+        child = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        reply = Path(folder, "reply")
+        if not reply.exists():
+            raise ChipFailure(f"simavr crashed while running the code: {child.stderr[-500:]}")
+        result: list[Outcome] | MvgenError = pickle.loads(reply.read_bytes())
+    if isinstance(result, MvgenError):
+        raise result
+    return result
+
+
+def serve(folder: str) -> None:
+    """The child's side."""
+    chip, jobs = pickle.loads(Path(folder, "request").read_bytes())
+    result: list[Outcome] | MvgenError
+    try:
+        from mvgen.verification.emulators.simavr_chip import SimavrMachine
+
+        result = [SimavrMachine.measure(chip, *job) for job in jobs]
+    except MvgenError as error:
+        result = error
+    Path(folder, "reply").write_bytes(pickle.dumps(result))
