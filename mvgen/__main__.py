@@ -7,11 +7,11 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextvars import copy_context
 
 from mvgen.cli import console
 from mvgen.cli.commands import app
-from mvgen.cli.wording import with_option_names
-from mvgen.errors import MvgenError, MvgenWarning
+from mvgen.errors import MvgenError, MvgenWarning, spelling
 
 BAD_INPUT = 2  # as for a usage error; 1 is a failed verification
 
@@ -25,13 +25,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a terminal may not know every label's script
             stream.reconfigure(errors="backslashreplace")
+    context = copy_context()
+    context.run(spelling.set, _as_flag)
     with warnings.catch_warnings(action="default", category=MvgenWarning):
         warnings.showwarning = lambda message, *where, **more: console.warn(str(message))
         try:
-            app(arguments, prog_name="mvgen")
+            context.run(app, arguments, prog_name="mvgen")
         except (MvgenError, OSError, MemoryError) as error:
             console.error(_cause(error))
             sys.exit(BAD_INPUT)
+
+
+def _as_flag(name: str, value: object) -> str:
+    if (name, value) == ("missing", "project"):  # --missing lists the codes for gaps
+        return "--project-missing"
+    return f"--{name.replace('_', '-')}" + ("" if value in (None, True) else f" {value}")
 
 
 def _cause(error: Exception) -> str:
@@ -40,7 +48,7 @@ def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         path = error.filename2 or error.filename
         return f"{os.fsdecode(path)}: {error.strerror}" if path else error.strerror
-    return with_option_names(str(error))
+    return str(error)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from mvgen.codegen.text import default_name
 from mvgen.codegen.wrapper import Library
 from mvgen.compiler.options import Options
 from mvgen.data.checks import require_choice
-from mvgen.errors import InputError
+from mvgen.errors import InputError, option
 from mvgen.files import StrPath, write_atomically
 from mvgen.importers.convert import convert
 
@@ -39,7 +39,7 @@ class Code(SavedCode):
         """
         from mvgen.verification.verify import verify_refit
 
-        require_choice("byteorder", byteorder, ("little", "big"))
+        require_choice(option("byteorder"), byteorder, ("little", "big"))
         refit = self.refit(convert(model))
         if not (report := verify_refit(self, refit, X, tolerance)):
             raise InputError(f"the refit does not verify in {self.name}.c:\n\n{report}")

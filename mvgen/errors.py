@@ -43,6 +43,18 @@ class MvgenWarning(UserWarning):
     """A result that is usable, but not quite what was asked for."""
 
 
+def _as_keyword(name: str, value: object) -> str:
+    return name if value is None else f"{name}={value!r}".replace("'", '"')
+
+
+spelling = ContextVar("how users write an option", default=_as_keyword)
+
+
+def option(name: str, value: object = None) -> str:
+    """For a message: `dtype="fixed"` in Python, and `--dtype fixed` on the command line."""
+    return spelling.get()(name, value)
+
+
 _held: ContextVar[list[str] | None] = ContextVar("held warnings", default=None)
 
 

@@ -11,7 +11,6 @@ import mvgen
 from mvgen.api import Code
 from mvgen.cli import console
 from mvgen.cli.options import Checking, Generating, Reading
-from mvgen.cli.wording import with_option_names
 from mvgen.codegen.text import check_name, default_name
 from mvgen.compiler.options import Options
 from mvgen.data.blocks import block_height, is_mapped
@@ -67,7 +66,7 @@ def verify(code: Code, rows: Any, options: Checking) -> list[Report]:
             report = mvgen.verify(
                 code, rows, on=chip, tolerance=options.tolerance, toolchain=toolchain
             )
-        console.section("The C's error against Python", with_option_names(str(report)))
+        console.section("The C's error against Python", str(report))
         reports.append(report)
     return reports
 

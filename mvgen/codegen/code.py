@@ -14,7 +14,7 @@ from mvgen.codegen.text import check_name, tokens_of
 from mvgen.codegen.unit import Unit
 from mvgen.compiler.options import Options
 from mvgen.compiler.plan import Plan, plan
-from mvgen.errors import InputError, ToolchainError
+from mvgen.errors import InputError, ToolchainError, option
 from mvgen.files import StrPath
 from mvgen.model.base import Model
 from mvgen.model.file.read import load
@@ -143,7 +143,8 @@ class SavedCode:
         """Not yet verified."""
         interface = self.interface
         if interface["params"] is None:
-            raise InputError(f"{self.name} takes no parameters: generate it with updatable=True")
+            remedy = option("updatable", True)
+            raise InputError(f"{self.name} takes no parameters: generate it with {remedy}")
         if model.n_features_in_ != interface["n_inputs"]:
             raise _misfit(interface, model)
         unit = Unit(plan(model, self.options), self.name)

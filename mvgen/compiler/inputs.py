@@ -14,7 +14,7 @@ from mvgen.compiler.ir.program import Program, Scaling
 from mvgen.compiler.ir.reductions import Normalised, RowScale
 from mvgen.compiler.options import Options
 from mvgen.data.inputs import per_channel
-from mvgen.errors import InputError
+from mvgen.errors import InputError, option
 from mvgen.model.base import Model
 from mvgen.model.functions import DIAGNOSE
 from mvgen.model.probes import deviations_of
@@ -48,7 +48,7 @@ def choose_input_scaling(program: Program, model: Model, options: Options) -> Sc
     if options.input_scale is not None:
         return _given_scaling(options, model)
     if options.input_offset is not None:
-        raise InputError("for integers, input_offset needs input_scale")
+        raise InputError(f"for integers, {option('input_offset')} needs {option('input_scale')}")
     if options.input_range is not None:
         return _spanning(*_given_range(options.input_range, model), 1)
     if is_chosen_by_cuts(model, options):
@@ -56,7 +56,8 @@ def choose_input_scaling(program: Program, model: Model, options: Options) -> Sc
     if profile.invented and not model.heads.has(DIAGNOSE):
         raise InputError(
             "integer code must know the range of the readings, and this model came without data: "
-            "give input_range or input_scale, or typical rows as sample="
+            f"give {option('input_range')} or {option('input_scale')}, or typical rows as "
+            + option("sample")
         )
     loss, shared = _rounding_loss(model, options), _summed_columns(program)
     for headroom, affordable in _HEADROOMS:
@@ -202,10 +203,10 @@ def _columns_of(selection: Node) -> NDArray:
 
 def _given_scaling(options: Options, model: Model) -> Scaling:
     if options.input_range is not None:
-        raise InputError("give input_range or input_scale, not both")
+        raise InputError(f"give {option('input_range')} or {option('input_scale')}, not both")
     scale = _per_input(options.input_scale, model, "input_scale")
     if not (scale > 0).all():
-        raise InputError("input_scale must be positive")
+        raise InputError(f"{option('input_scale')} must be positive")
     offset = 0.0 if options.input_offset is None else options.input_offset
     return Scaling(scale, _per_input(offset, model, "input_offset"))
 
@@ -215,8 +216,8 @@ def _given_range(ends: tuple[ArrayLike, ArrayLike], model: Model) -> tuple[NDArr
         low, high = (_per_input(end, model, "input_range") for end in ends)
         if (low < high).all():
             return low, high
-    raise InputError("input_range must be (low, high), with low below high")
+    raise InputError(f"{option('input_range')} must be (low, high), with low below high")
 
 
-def _per_input(values: ArrayLike | None, model: Model, option: str) -> NDArray:
-    return per_channel(values, model.n_features_in_, model.feature_names_in_, option)
+def _per_input(values: ArrayLike | None, model: Model, name: str) -> NDArray:
+    return per_channel(values, model.n_features_in_, model.feature_names_in_, option(name))

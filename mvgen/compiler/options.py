@@ -1,18 +1,16 @@
 """What can be asked of the compiler: a number type, a target and the rest."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mvgen.errors import InputError
+from mvgen.data.checks import require_choice
+from mvgen.errors import InputError, option
 from mvgen.model.functions import Kind
 from mvgen.targets.catalogue import TARGETS, this_computer
 from mvgen.targets.records import Target
-
-Choice = TypeVar("Choice")
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,9 @@ class Options:
     def named(cls, dtype: Any = "float32", target: str = "portable", **rest: Any) -> "Options":
         """Checked options, from the names that users give."""
         dtype = getattr(dtype, "__name__", str(dtype))  # np.float32 is as good as "float32"
-        options = cls(chosen(FORMATS, dtype, "dtype"), chosen(TARGETS, target, "target"), **rest)
+        require_choice(option("dtype"), dtype, tuple(FORMATS))
+        require_choice(option("target"), target, tuple(TARGETS))
+        options = cls(FORMATS[dtype], TARGETS[target], **rest)
         options._check()
         if target == "native" and not options.format.is_fixed:
             return replace(options, target=this_computer())
@@ -73,19 +73,14 @@ class Options:
         if self.format.name == "float64" and not self.target.isa.has_float64:
             raise InputError(
                 f"float64 is not possible for {self.target.name}, where double has only 32 bits; "
-                'use dtype "float32" or "fixed"'
+                f"use {option('dtype', 'float32')} or {option('dtype', 'fixed')}"
             )
         if self.format.is_fixed and self.updatable:
             raise InputError(
                 "integer code cannot be updatable, because its shifts and its proof against "
-                'overflow hold for one set of weights; use dtype "float32"'
+                f"overflow hold for one set of weights; use {option('dtype', 'float32')}"
             )
-        for option in ("input_range", "input_scale"):
-            if getattr(self, option) is not None and not self.format.is_fixed:
-                raise InputError(f'{option} describes integer inputs, so it needs dtype "fixed"')
-
-
-def chosen(choices: Mapping[str, Choice], name: str, keyword: str) -> Choice:
-    if name not in choices:
-        raise InputError(f"{keyword} must be one of {', '.join(choices)}, not {name!r}")
-    return choices[name]
+        for name in ("input_range", "input_scale"):
+            if getattr(self, name) is not None and not self.format.is_fixed:
+                needed = option("dtype", "fixed")
+                raise InputError(f"{option(name)} describes integer inputs, so it needs {needed}")

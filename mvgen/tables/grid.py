@@ -255,8 +255,10 @@ def typed_column(
     if not options.decimal and cells.doubtful_group(column, decimal) is not None:
         return _text(column), True
     if np.isfinite(values).all() and cells.are_whole(column):
-        exact = np.abs(values).max() < 2**53 or not "".join(column).isdigit()
-        values = (values if exact else np.array(column)).astype(np.int64)
+        if np.abs(values).max() < 2**53:
+            values = values.astype(np.int64)
+        elif "".join(column).isdigit():  # floats have lost their last digits
+            values = np.array(column).astype(np.int64)
     return options.blank_missing(values), False
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mvgen.codegen import wrapper
 from mvgen.compiler.inputs import trees_of
 from mvgen.compiler.ir.node import INT32_LIMIT
+from mvgen.errors import option
 from mvgen.model.functions import Kind, Output
 from mvgen.verification.reference import expected_answers, is_near_boundary, nearby_values
 from mvgen.verification.report import Check
@@ -18,7 +19,7 @@ from mvgen.verification.trial import Answers, Trial
 _EDGE_ALLOWANCE = 10  # edge rows are unlike any that the model was made for
 _ALARM_SHARE = 0.999
 _STATUS_NAMES = dict(enumerate(wrapper.STATUSES, wrapper.BAD_PARAMS))
-_UNITS = 'If the readings are very large or small, change their units, or use dtype "float64".'
+
 _FAULT = "No rounding explains that: generate the code again, and check the compiler's flags."
 
 
@@ -92,10 +93,11 @@ class Comparison:
     @property
     def _remedy(self) -> str:
         kind = self.trial.limits.name
-        wider = {"fixed": ' or dtype "float32"', "float32": ' or dtype "float64"'}.get(kind, "")
+        wider = {"fixed": "float32", "float32": "float64"}.get(kind)
+        other = f" or {option('dtype', wider)}" if wider else ""
         return (
             f"Unless the files were changed, the model needs more than {kind} has: use fewer "
-            f"components{wider}, or accept more with tolerance."
+            f"components{other}, or accept more with {option('tolerance')}."
         )
 
     def _statuses(self) -> Check:
@@ -113,10 +115,11 @@ class Comparison:
 
         def describe(row: int) -> str:
             due = " or ".join(_STATUS_NAMES[each] for each, rows in allowed.items() if rows[row])
-            advice = _FAULT
+            given, advice = _STATUS_NAMES.get(status[row], status[row]), _FAULT
             if status[row] < 0 and self.has_answer[row]:
-                advice = _UNITS
-            return f"gives the status {_STATUS_NAMES.get(status[row], status[row])}, not {due}. {advice}"
+                advice = "If the readings are very large or small, change their units, or use "
+                advice += f"{option('dtype', 'float64')}."
+            return f"gives the status {given}, not {due}. {advice}"
 
         advice = self._note(wrong, describe)
         unmarked = (status < 0) & ~is_blank

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from mvgen.compiler.inputs import share_rounded_across_cuts, trees_of
 from mvgen.compiler.ir.program import Result
+from mvgen.errors import option
 from mvgen.model.base import Model
 from mvgen.model.functions import DIAGNOSE, Kind
 from mvgen.steps.latent import Latent
@@ -71,17 +72,18 @@ class _Judge:
 
     def remedy(self, row: int) -> str:
         trial = self.trial
+        wider = option("dtype", "float32" if trial.limits.is_fixed else "float64")
         if trial.is_clipped[row]:
-            return 'It was clipped: give an input_range that holds it, or use dtype "float32".'
+            return f"It was clipped: give an {option('input_range')} that holds it, or use {wider}."
         if trial.limits.is_fixed:
             return (
-                "The readings lose too much as 16-bit integers. Give an input_range that holds "
-                'them and no more; or use fewer components, or dtype "float32".'
+                f"The readings lose too much as 16-bit integers. Give an {option('input_range')} "
+                f"that holds them and no more; or use fewer components, or {wider}."
             )
-        offset = 'If they lie far from zero, give input_offset="mean"'
+        offset = f"If they lie far from zero, give {option('input_offset', 'mean')}"
         if trial.interface["input_offset"] is not None:
-            offset = "Give an input_offset that is nearer to them"
-        return f'The readings lose too much as floats. {offset}; or use dtype "float64".'
+            offset = f"Give an {option('input_offset')} that is nearer to them"
+        return f"The readings lose too much as floats. {offset}; or use {wider}."
 
     def counting(self, subject: str, rows: NDArray, what: str, most: int | None = None) -> Check:
         advice = self.advice(int(rows.argmax()), what)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,7 +13,8 @@ from mvgen.codegen.code import Refit, SavedCode
 from mvgen.codegen.folder import changed_files, digest
 from mvgen.codegen.text import tokens_of
 from mvgen.compiler.options import Options
-from mvgen.errors import InputError
+from mvgen.data.checks import require_choice, require_positive
+from mvgen.errors import InputError, option
 from mvgen.model.base import Model
 from mvgen.targets.catalogue import CHIPS
 from mvgen.verification.accessories import check_accessories
@@ -144,7 +144,8 @@ def _notes(code: SavedCode, model: Model, on: str) -> Iterator[str]:
     if model.original is not None:
         yield f"The reference is the original {type(model.original).__name__} itself."
     if on != "host" and CHIPS[on].isa.reads_flash and not code.options.target.isa.reads_flash:
-        yield 'This code keeps its tables in RAM on an AVR; target "avr" leaves them in flash.'
+        remedy = option("target", "avr")
+        yield f"This code keeps its tables in RAM on an AVR; {remedy} leaves them in flash."
 
 
 def _options(code: SavedCode, tolerance: float | None) -> Options:
@@ -152,8 +153,7 @@ def _options(code: SavedCode, tolerance: float | None) -> Options:
     options = code.options
     if tolerance is None:
         return options
-    if not isinstance(tolerance, Real) or not 0 < tolerance < np.inf:
-        raise InputError(f"tolerance must be a positive number, not {tolerance!r}")
+    require_positive(option("tolerance"), tolerance)
     usual = options.format
     limits = replace(
         usual,
@@ -167,10 +167,9 @@ def _options(code: SavedCode, tolerance: float | None) -> Options:
 def _check_place(on: str, interface: dict[str, Any], toolchain: str | None) -> None:
     if on == "host":
         if toolchain is not None:
-            raise InputError("toolchain chooses a cross-compiler; for the host, set CC")
+            raise InputError(f"{option('toolchain')} is for chips; for the host, set CC")
         return
-    if on not in CHIPS:
-        raise InputError(f"on must be one of host, {', '.join(CHIPS)}, not {on!r}")
+    require_choice(option("on"), on, ("host", *CHIPS))
     Options.named(interface["dtype"], on)  # the chip may lack the type
 
 

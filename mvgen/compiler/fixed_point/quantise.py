@@ -46,7 +46,7 @@ from mvgen.compiler.ir.reductions import (
 )
 from mvgen.compiler.ir.validation import validate
 from mvgen.compiler.options import Options
-from mvgen.errors import InputError
+from mvgen.errors import InputError, option
 from mvgen.model.base import Model
 from mvgen.model.functions import REGRESS, Kind
 from mvgen.steps.scatter import RowScaler
@@ -62,13 +62,13 @@ def to_integers(program: Program, model: Model, options: Options) -> Program:
     except OverflowError as error:
         raise InputError(
             f"{model.describe()} has no integer form: {error} spans too many orders of "
-            'magnitude; narrow input_range, or use dtype "float32"'
+            f"magnitude; narrow {option('input_range')}, or use {option('dtype', 'float32')}"
         ) from None
 
 
 def _no_integer_form(node: Node) -> InputError:
     culprit = node.label.steps[0] if node.label.steps else node.label.noun
-    return InputError(f'{culprit} has no integer form; use dtype "float32"')
+    return InputError(f"{culprit} has no integer form; use {option('dtype', 'float32')}")
 
 
 class _Quantiser:

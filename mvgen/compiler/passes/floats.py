@@ -31,7 +31,7 @@ from mvgen.compiler.ir.reductions import (
 )
 from mvgen.compiler.options import Options
 from mvgen.compiler.passes.accuracy import is_accurate, is_raw
-from mvgen.errors import InputError
+from mvgen.errors import InputError, option
 
 _NOISE = 1e-20  # of the terms of a sum: far below even float64's rounding of them
 _UNSEEN = 1 / 8  # of the rounding of a typical result: a bias below this changes nothing
@@ -84,7 +84,7 @@ class _Rounding:
         if (np.isfinite(values) & ~np.isfinite(rounded)).any():
             raise InputError(
                 f"the numbers for {node.label.noun} reach {np.abs(values).max():.3g}, beyond "
-                f'{self.dtype}; use dtype "float64", or other units'
+                f"{self.dtype}; use {option('dtype', 'float64')}, or other units"
             )
         return np.clip(rounded, np.finfo(self.dtype).min, np.finfo(self.dtype).max)
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from mvgen.compiler.options import chosen
+from mvgen.data.checks import require_choice
 from mvgen.errors import InputError, MvgenError, ToolchainError
 from mvgen.targets.catalogue import CHIPS
 from mvgen.targets.records import Chip
@@ -35,7 +35,8 @@ def run_on_chip(
     `toolchain` is "gnu" or "zig", and `flags` go to the compiler. Raises `ChipFailure` when the
     code is at fault, and `ToolchainError` when a tool is missing.
     """
-    device = chosen(CHIPS, chip, "the chip")
+    require_choice("the chip", chip, tuple(CHIPS))
+    device = CHIPS[chip]
     _check(calls)
     in_unicorn = device.family.emulator == "unicorn"
     for package in ["elftools", *["unicorn"] * in_unicorn]:

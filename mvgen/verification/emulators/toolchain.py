@@ -11,7 +11,7 @@ from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from mvgen.errors import InputError, ToolchainError
+from mvgen.errors import InputError, ToolchainError, option
 from mvgen.files import shipped_folder
 from mvgen.targets.records import Chip
 from mvgen.verification.emulators.calls import ChipFailure
@@ -68,7 +68,7 @@ class Toolchain:
 def find_toolchain(chip: Chip, wanted: str | None) -> Toolchain:
     """The one that is wanted; by default GNU's if it is complete, else ziglang's."""
     if wanted not in ("gnu", "zig", None):
-        raise InputError(f"toolchain must be 'gnu' or 'zig', not {wanted!r}")
+        raise InputError(f"{option('toolchain')} must be 'gnu' or 'zig', not {wanted!r}")
     if wanted == "zig" and chip.zig_flags is None:
         raise InputError(f"only the 'gnu' toolchain builds for the {chip.name}")
     remedies = []
