@@ -26,9 +26,8 @@ from mvgen.data.inputs import (
     training_rows,
 )
 from mvgen.errors import InputError, LocatedError
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array
-from mvgen.linalg.threads import map_threads
+from mvgen.linalg.threads import map_threads, serial_blas
 
 CELLS = 2**21  # of a block; a mapped array no larger than this is used as any other array
 MOST_CELLS = 2**22  # wide rows get larger blocks, because each merge costs their width squared

@@ -7,11 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array, too_large
 from mvgen.linalg.moments import Moments
 from mvgen.linalg.passes import Source, accurate_root, row_products
-from mvgen.linalg.threads import map_threads, split_evenly
+from mvgen.linalg.threads import map_threads, serial_blas, split_evenly
 
 GRAM_REACH = 1e-6  # an eigenvalue this far below the first still has ten correct digits
 TRIDIAGONAL_ORDER = 150  # below this, all the vectors cost little more than a few

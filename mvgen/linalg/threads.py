@@ -1,17 +1,18 @@
-"""A small thread pool for work that releases the GIL: `nogil` Numba kernels, NumPy and BLAS.
+"""A small thread pool for work that releases the GIL, and a way to keep BLAS's threads off it.
 
 Numba's own `parallel=True` kills a forked child or aborts under threads, depending on its
 backend. This pool may be used from several threads at once, from its own workers, and after a fork.
 """
 
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,7 +33,51 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="mvgen")
 
 
+@cache
+def _libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (it loads a BLAS of its own, which must be found too)
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class _Limit:
+    """The limit holds for the whole process, so the last thread to leave lifts it."""
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.undo = threading.Lock(), 0, ExitStack()
+
+    def after_fork(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+        self.undo.close()
+
+    def __call__(self, wanted: bool = True) -> AbstractContextManager[None]:
+        """Run BLAS on the calling thread alone.
+
+        After even a tiny threaded call its workers spin for tens of milliseconds, on the cores
+        that the next pass over the data needs.
+        """
+        return self._held() if wanted else nullcontext()
+
+    @contextmanager
+    def _held(self) -> Iterator[None]:
+        with self.lock:
+            for library in () if self.users else _libraries():
+                self.undo.callback(library.set_num_threads, library.get_num_threads())
+                library.set_num_threads(1)
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if not self.users:
+                    self.undo.close()
+
+
+serial_blas = _Limit()
 if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.after_fork)
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
 
 

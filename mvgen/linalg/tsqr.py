@@ -9,11 +9,10 @@ from functools import reduce
 
 import numpy as np
 
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import GRAM_REACH
 from mvgen.linalg.floats import TINY, Array
 from mvgen.linalg.passes import LARGE_CELLS
-from mvgen.linalg.threads import map_threads, split_evenly
+from mvgen.linalg.threads import map_threads, serial_blas, split_evenly
 
 ROUGH_REACH = 1e-12  # a root of such a Gram matrix still makes the columns nearly orthonormal
 MOST_PARTS = 8

@@ -9,11 +9,10 @@ from mvgen.data.checks import as_matrix, require_choice, require_room, require_w
 from mvgen.data.frames import Names, in_row_order, row_labels
 from mvgen.data.subsample import Subsample, for_limits
 from mvgen.errors import warn
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import Keep, signs_of
 from mvgen.linalg.floats import Array
 from mvgen.linalg.passes import Rows
-from mvgen.linalg.threads import map_threads, split_evenly
+from mvgen.linalg.threads import map_threads, serial_blas, split_evenly
 from mvgen.matlab.results import Result
 from mvgen.solvers.iteration import Iteration
 from mvgen.solvers.pca import Components, Method, fit_components

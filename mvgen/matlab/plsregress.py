@@ -9,10 +9,9 @@ from mvgen.data.checks import as_matrix, require_choice, require_finite, require
 from mvgen.data.folds import partitions
 from mvgen.data.frames import Names, in_row_order, row_labels
 from mvgen.errors import InputError
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array
 from mvgen.linalg.passes import Rows
-from mvgen.linalg.threads import split_evenly
+from mvgen.linalg.threads import serial_blas, split_evenly
 from mvgen.matlab.results import Result, Struct
 from mvgen.solvers.crossval import fit_and_validate, warn_if_unsupported
 from mvgen.solvers.pls import Regression, most_components

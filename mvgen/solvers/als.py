@@ -8,10 +8,10 @@ import numpy as np
 from mvgen.data.checks import as_finite, column_label
 from mvgen.data.frames import Names
 from mvgen.errors import InputError, warn
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import Keep, Spectrum
 from mvgen.linalg.floats import Array
 from mvgen.linalg.passes import Rows
+from mvgen.linalg.threads import serial_blas
 from mvgen.solvers.em import damped_solve, first_guess, maximise
 from mvgen.solvers.gaps import observe, zero_filled
 from mvgen.solvers.iteration import Iteration

@@ -12,11 +12,10 @@ from mvgen.data.checks import require_whole
 from mvgen.data.folds import Fold
 from mvgen.data.frames import Names
 from mvgen.errors import InputError, warn
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array
 from mvgen.linalg.moments import Moments
 from mvgen.linalg.passes import Rows
-from mvgen.linalg.threads import map_threads
+from mvgen.linalg.threads import map_threads, serial_blas
 from mvgen.solvers.downdating import add_errors, downdated_errors
 from mvgen.solvers.pls import Regression, fit_moments, fit_regression
 

@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mvgen.data.folds import Fold
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import PARTIAL_ORDER, Keep
 from mvgen.linalg.floats import Array
 from mvgen.linalg.jit import kernel
 from mvgen.linalg.passes import Rows, in_row_space, row_products
-from mvgen.linalg.threads import map_threads, split_evenly
+from mvgen.linalg.threads import map_threads, serial_blas, split_evenly
 from mvgen.solvers.pca import Method, fit_components
 from mvgen.solvers.pls import GRAM_NOISE, centre_columns, rounding_noise
 from mvgen.solvers.simpls import NO_MATRIX, NO_VECTOR, simpls

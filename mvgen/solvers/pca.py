@@ -9,7 +9,6 @@ import numpy as np
 from mvgen.data.checks import as_vector, column_label, require_choice, require_finite
 from mvgen.data.frames import Names, in_column_order
 from mvgen.errors import InputError, warn
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import (
     PARTIAL_ORDER,
     Keep,
@@ -22,6 +21,7 @@ from mvgen.linalg.eigen import (
 from mvgen.linalg.floats import EPS, Array
 from mvgen.linalg.moments import Moments
 from mvgen.linalg.passes import Rows, Source
+from mvgen.linalg.threads import serial_blas
 from mvgen.solvers.gaps import Observed, observe, pairwise_covariance
 from mvgen.solvers.iteration import DEFAULT_ITERATION, Iteration
 

@@ -8,11 +8,11 @@ import numpy as np
 from mvgen.data.checks import require_finite
 from mvgen.data.frames import Names
 from mvgen.errors import InputError, warn
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array, too_large
 from mvgen.linalg.jit import kernel
 from mvgen.linalg.moments import Moments
 from mvgen.linalg.passes import LARGE_CELLS, Rows, Source, accurate_root, read_once
+from mvgen.linalg.threads import serial_blas
 from mvgen.solvers.simpls import NO_MATRIX, NO_VECTOR, Multiply, Scatter, simpls
 
 GRAM_NOISE = 1e-7  # scores this small a share of their columns' squares still have nine digits

@@ -9,10 +9,10 @@ import numpy as np
 from mvgen.data.checks import as_finite, require_positive, require_whole
 from mvgen.data.frames import Names
 from mvgen.errors import InputError, warn
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import Keep, signs_of
 from mvgen.linalg.floats import EPS, Array
 from mvgen.linalg.passes import Rows
+from mvgen.linalg.threads import serial_blas
 from mvgen.solvers.gaps import Observed, observe, zero_filled
 from mvgen.solvers.iteration import Iteration
 from mvgen.solvers.pca import Components, Method, fit_components

@@ -14,10 +14,10 @@ from mvgen.data.subsample import Subsample, for_limits
 from mvgen.data.summary import Summary
 from mvgen.data.training import Training, TrainingRows, complete_rows
 from mvgen.errors import InputError, warn
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import EPS, Array
 from mvgen.linalg.moments import Moments, merge, moments_of
 from mvgen.linalg.passes import Rows, Source
+from mvgen.linalg.threads import serial_blas
 from mvgen.steps import alarms
 from mvgen.steps.base import LinearPredictor, Pass
 from mvgen.steps.latent import Latent

@@ -17,8 +17,8 @@ from mvgen.data.summary import Summary
 from mvgen.data.training import Training, TrainingRows
 from mvgen.errors import InputError
 from mvgen.limits import MAX_STREAMED_CHANNELS
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array
+from mvgen.linalg.threads import serial_blas
 from mvgen.model.fitting.memory import InMemory
 from mvgen.model.fitting.passes import is_square, is_tall, shares_pass, suits_blocks
 from mvgen.model.heads import Heads

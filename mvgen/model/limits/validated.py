@@ -7,9 +7,9 @@ from typing import cast
 
 import numpy as np
 
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array
 from mvgen.linalg.passes import Rows
+from mvgen.linalg.threads import serial_blas
 from mvgen.model.chain import Chain
 from mvgen.model.fitting.memory import InMemory
 from mvgen.model.limits.left_out import FOLDS, LeftOut
