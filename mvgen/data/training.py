@@ -1,7 +1,5 @@
 """What a step learns from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -33,7 +31,7 @@ class TrainingRows:
     raw: bool
     input_columns: Array | None
 
-    def total(self, work: Callable[[Training], Any]) -> Any:
+    def total(self, work: Callable[["Training"], Any]) -> Any:
         """The sum of `work` on each block. Tuples add item by item.
 
         `work` may run in another process, so it must change nothing that it is not given.
@@ -101,7 +99,7 @@ class Training(TrainingRows):
         assert isinstance(self.target, Labels)
         return self.target
 
-    def total(self, work: Callable[[Training], Any]) -> Any:
+    def total(self, work: Callable[["Training"], Any]) -> Any:
         return work(self)
 
     def summarised(self) -> Summary:
@@ -157,19 +155,8 @@ def complete_rows(data: TrainingRows, summary: Summary, with_y: bool) -> tuple[M
         raise InputError("X has too few complete rows for PCA: 0")
     if not summary.moments.finite:
         raise too_large("X or Y" if with_y else "X")
-    return summary.moments, _Revisit(data, with_y, summary.has_gaps)
-
-
-@dataclass(frozen=True)
-class _Revisit:
-    """The solvers' results are summaries too, so they come back already merged."""
-
-    data: TrainingRows
-    with_y: bool
-    complete_only: bool
-
-    def map(self, work: Callable[[Rows], Any]) -> list[Any]:
-        return [self.data.total(partial(_on_rows, work, self.with_y, self.complete_only))]
+    has_gaps = summary.has_gaps
+    return summary.moments, lambda work: data.total(partial(_on_rows, work, with_y, has_gaps))
 
 
 def _on_rows(work: Callable[[Rows], Any], with_y: bool, complete_only: bool, data: Training) -> Any:

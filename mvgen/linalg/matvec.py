@@ -44,16 +44,12 @@ class Multiplier:
             _add_images(image, along[part], lines[part], mean, direction, backwards)
             return image
 
-        def mix(part: slice) -> Array:
-            return _mix_columns(lines[part], mean[part], direction[part])
-
-        def measure(part: slice) -> Array:
-            return _measure_columns(lines[part], mean[part], along)
-
         if self.by_rows:
             return reduce(np.add, map_threads(through_rows, self.parts))
-        along[:] = reduce(np.add, map_threads(mix, self.parts))
-        return np.concatenate(map_threads(measure, self.parts))
+        mixtures = map_threads(lambda j: _mix_columns(lines[j], mean[j], direction[j]), self.parts)
+        along[:] = reduce(np.add, mixtures)
+        images = map_threads(lambda j: _measure_columns(lines[j], mean[j], along), self.parts)
+        return np.concatenate(images)
 
     def scores(self, weights: Array) -> Array:
         """`D @ weights.T` without reading D, for weights along the unit directions given."""

@@ -3,28 +3,21 @@
 A small matrix goes through NumPy, so that a small job never waits for Numba.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from mvgen.linalg.floats import EPS, Array
 from mvgen.linalg.moments import Moments, merge, moments_of
 
-T = TypeVar("T")
-
 LARGE_CELLS = 2**16  # beyond this, a compiled pass is worth loading
 BLOCK_CELLS = 2**18
 LEAST_PIVOT = 1e-8  # of the largest squared length among the rows
 
-
-class Source(Protocol):
-    """Rows that can be visited again, a block at a time, wherever they are kept."""
-
-    def map(self, work: Callable[[Rows], T]) -> Iterable[T]: ...
+Source = Callable[[Callable[["Rows"], Moments]], Moments]
+"""Visits some rows again, wherever they are kept, and merges what the work finds in each block."""
 
 
 class Projection(NamedTuple):
@@ -57,16 +50,17 @@ class Rows:
         """The relative spacing of the numbers that X is stored in."""
         return EPS if self.X.itemsize == 8 else 2.0**-23
 
-    def map(self, work: Callable[[Rows], T]) -> Iterable[T]:
-        return [work(self)]
+    def total(self, work: Callable[["Rows"], Moments]) -> Moments:
+        """These rows as a `Source`."""
+        return work(self)
 
-    def pick(self, part: slice | Array) -> Rows:
+    def pick(self, part: slice | Array) -> "Rows":
         """Some of the rows; copied, unless they are a plain slice."""
         chosen = part if self.index is None else self.index[part]
         Y, weights = (None if array is None else array[chosen] for array in (self.Y, self.weights))
         return Rows(self.X[chosen], Y, weights)
 
-    def blocks(self, cells: int = BLOCK_CELLS) -> Iterator[Rows]:
+    def blocks(self, cells: int = BLOCK_CELLS) -> Iterator["Rows"]:
         p = self.X.shape[1]
         step = max(cells // p, min(p, 1024))
         return (self.pick(slice(start, start + step)) for start in range(0, len(self), step))
@@ -202,7 +196,7 @@ def accurate_root(source: Source, moments: Moments, centre: Array | None) -> Arr
             for block in rows.blocks(8 * BLOCK_CELLS)
         )
 
-    scatter = merge(source.map(rotated)).scatter
+    scatter = source(rotated).scatter
     sizes = _lengths(scatter)
     values, vectors = np.linalg.eigh(scatter / np.outer(sizes, sizes))
     sizes = sizes * (scatter.diagonal() > 0)

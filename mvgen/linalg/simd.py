@@ -9,10 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+intrinsic: Any = extending.intrinsic  # kernels call one without its first parameter
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -44,7 +46,9 @@ def _splat(builder: Any, scalar: Any) -> Any:
 
 
 @intrinsic
-def _load(_: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
+def load(_: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
+    """Up to eight cells of a row, in any layout; zeros after."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array, row, column, count = values
         first = _cell(context, builder, matrix, array, row, column)
@@ -75,7 +79,7 @@ def _load(_: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
 
 
 @intrinsic
-def _store(_: Any, matrix: Any, row: Any, column: Any, count: Any, lanes: Any) -> Any:
+def store(_: Any, matrix: Any, row: Any, column: Any, count: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         array, row, column, count, lanes = values
         vector = ir.VectorType(context.get_data_type(matrix.dtype), LANES)
@@ -91,12 +95,12 @@ def _store(_: Any, matrix: Any, row: Any, column: Any, count: Any, lanes: Any) -
                         cell = _cell(context, builder, matrix, array, row, place)
                         builder.store(builder.extract_element(lanes, _INT(lane)), cell)
 
-    assert matrix.layout == "C"
+    assert matrix.layout == "C", "only a matrix in C order can be stored to"
     return types.void(matrix, types.intp, types.intp, types.intp, _lanes), generate
 
 
 @intrinsic
-def _prefetch(_: Any, address: Any) -> Any:
+def prefetch(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
         reading, second_level, data = _INT(0), _INT(2), _INT(1)
@@ -106,12 +110,12 @@ def _prefetch(_: Any, address: Any) -> Any:
 
 
 @intrinsic
-def _repeat(_: Any, scalar: Any) -> Any:
+def repeat(_: Any, scalar: Any) -> Any:
     return _lanes(types.float64), lambda context, builder, kinds, values: _splat(builder, *values)
 
 
 @intrinsic
-def _total(_: Any, lanes: Any) -> Any:
+def total(_: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         parts = [builder.extract_element(values[0], _INT(lane)) for lane in range(LANES)]
         while half := len(parts) // 2:
@@ -125,7 +129,7 @@ def _lanewise(emit: Callable[[Any, Any, Any], Any], symbol: Any = None) -> Any:
     def typed(_: Any, a: Any, b: Any) -> Any:
         return _lanes(_lanes, _lanes), lambda context, builder, kinds, pair: emit(builder, *pair)
 
-    apply: Any = intrinsic(typed)
+    apply = intrinsic(typed)
     if symbol is not None:
         overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _lanes else None)
     return apply
@@ -136,14 +140,6 @@ _lanewise(lambda builder, a, b: builder.fsub(a, b), operator.sub)
 _lanewise(lambda builder, a, b: builder.fmul(a, b, flags=["contract"]), operator.mul)
 least = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 greatest = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-
-load: Any = _load
-"""`load(matrix, row, column, count)`: up to eight cells of a row, in any layout; zeros after."""
-store: Any = _store
-"""`store(matrix, row, column, count, lanes)`, for a matrix in C order."""
-repeat: Any = _repeat
-total: Any = _total
-prefetch: Any = _prefetch
 
 
 def _tile(height: int, vectors: int) -> Any:

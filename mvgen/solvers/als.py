@@ -12,17 +12,11 @@ from mvgen.linalg.eigen import Keep, Spectrum
 from mvgen.linalg.floats import Array
 from mvgen.linalg.passes import Rows
 from mvgen.linalg.threads import serial_blas
-from mvgen.solvers.em import damped_solve, first_guess, maximise
+from mvgen.solvers.em import damped_solve, expectations, first_guess, maximise
 from mvgen.solvers.gaps import observe, zero_filled
 from mvgen.solvers.iteration import Iteration
 from mvgen.solvers.pca import Components, Method, components_of, fit_components
-from mvgen.solvers.posterior import (
-    Posterior,
-    outer_products,
-    posterior_scores,
-    sum_over_blocks,
-    unpacked,
-)
+from mvgen.solvers.posterior import Gaussian, Posterior, outer_products, sum_over_blocks, unpacked
 
 WILD = 100
 RIDGE = 1e-12  # beside orthonormal loadings, this picks the solution of least norm
@@ -51,9 +45,8 @@ def fit_als(
             loadings = guess.coeff if coeff0 is None else coeff0 * units[:, None]
             if coeff0 is None and score0 is not None:
                 loadings = (score0.T * weights @ (filled - guess.mean)).T
-            filled = _closest_in_model(
-                Z, filled, *_alternate(Z, weights, guess.mean, loadings, method)
-            )
+            mean, axes = _alternate(Z, weights, guess.mean, loadings, method)
+            filled = _closest_in_model(Z, filled, mean, axes)
             _warn_of_wild_cells(filled, Z, names)
         else:
             method.iteration.report("ALS", 0, True)  # the filled rows' own PCA is the optimum
@@ -95,7 +88,7 @@ def _ppca_filled(Z: Array, k: int) -> Array:
         return np.where(np.isnan(Z), observed.mean, Z)
     minimise = partial(START_ITERATION.minimise, None)
     model = maximise(Z, observed, first_guess(Z, observed, k), minimise)[0]
-    return np.where(np.isnan(Z), model.mean + posterior_scores(Z, *model) @ model.loadings.T, Z)
+    return np.where(np.isnan(Z), model.mean + expectations(Z, model)[0] @ model.loadings.T, Z)
 
 
 def _alternate(
@@ -112,16 +105,13 @@ def _alternate(
         block.scores[k] = method.centered
         some, residuals = weights[block.rows], block.residuals
         products = block.seen.T @ (outer_products(block.scores) * some).T
-        return (
-            products,
-            residuals.T @ (block.scores * some).T,
-            some @ np.vecdot(residuals, residuals),
-        )
+        pull = residuals.T @ (block.scores * some).T
+        return products, pull, some @ np.vecdot(residuals, residuals)
 
     def improve(point: Array) -> tuple[float, Array]:
         cells = point.reshape(p, k + 1)
         mean, axes = cells[:, k], _orthonormal(cells[:, :k])
-        products, pull, squares = sum_over_blocks(sums, Z, mean, axes, RIDGE)
+        products, pull, squares = sum_over_blocks(sums, Z, Gaussian(mean, axes, RIDGE))
         change = damped_solve(unpacked(products, k + 1), pull)
         axes, mean = _orthonormal(axes + change[:, :k]), mean + change[:, k]
         cost = float(np.log(squares / n_cells + 1e-14))
@@ -142,7 +132,7 @@ def _closest_in_model(Z: Array, guess: Array, mean: Array, axes: Array) -> Array
     """Each row's least-squares fit; where its cells leave that open, the one nearest the guess."""
     fitted = mean + (guess - mean) @ axes @ axes.T
     for _ in range(2):  # the second round removes the ridge's bias
-        fitted += posterior_scores(Z - fitted, np.zeros(len(mean)), axes, RIDGE) @ axes.T
+        fitted += expectations(Z - fitted, Gaussian(np.zeros(len(mean)), axes, RIDGE))[0] @ axes.T
     return fitted
 
 

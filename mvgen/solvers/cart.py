@@ -23,6 +23,9 @@ THREADED_CELLS = 100_000
 MAX_COUNTS = 2**27  # nodes times classes
 FREE_COUNTS, COUNTS_PER_ROW = 2**24, 256  # beyond the first, they must be in proportion to the rows
 
+Table = tuple[Array, Array, Array]
+"""The columns' sorted entries, the rows' classes, and room for each row's side of a cut."""
+
 
 class _Layer(NamedTuple):
     """The nodes at one depth. The children of its splits, in order, are the next layer."""
@@ -35,17 +38,15 @@ class _Layer(NamedTuple):
 def grow_tree(
     X: Array,
     codes: Array,
-    *,
-    max_depth: int | None = None,
-    min_leaf_size: int = 1,
-    min_parent_size: int = 10,
-    max_splits: int | None = None,
+    max_depth: int | None,
+    min_leaf_size: int,
+    min_parent_size: int,
+    max_splits: int | None,
 ) -> Nodes:
     """A tree for up to 65,536 classes, numbered from 0. X may hold NaN, but not infinity."""
     n = len(X)
-    entries = _sorted_entries(X)
     codes = codes.astype(np.uint16)  # unsigned, so that Numba does not test it for wraparound
-    sides = np.empty(n, np.uint8)
+    table = _sorted_entries(X), codes, np.empty(n, np.uint8)
     min_leaf_size = int(min(min_leaf_size, n))
     min_parent_size = int(min(max(min_parent_size, 2 * min_leaf_size), n + 1))
     splits_left = n if max_splits is None else max_splits
@@ -61,7 +62,7 @@ def grow_tree(
         is_last = len(layers) == max_depth or splits_left == 0
         smallest = n + 1 if is_last else min_parent_size
         feature, gain, neighbours, spans, below = _split_layer(
-            entries, codes, sides, spans, counts, smallest, min_leaf_size
+            table, spans, counts, smallest, min_leaf_size
         )
         if (feature != LEAF).sum() > splits_left:
             feature[np.argsort(-gain, kind="stable")[splits_left:]] = LEAF
@@ -95,13 +96,7 @@ def _rank(values: Array, order: Array, entries: Array) -> None:
 
 
 def _split_layer(
-    entries: Array,
-    codes: Array,
-    sides: Array,
-    spans: Array,
-    counts: Array,
-    min_parent_size: int,
-    min_leaf_size: int,
+    table: Table, spans: Array, counts: Array, min_parent_size: int, min_leaf_size: int
 ) -> tuple[Array, ...]:
     """Each node's column, gain and neighbours, and its two children's spans and class counts."""
     n_nodes, n_classes = counts.shape
@@ -117,9 +112,9 @@ def _split_layer(
 
     def split(nodes: Array) -> None:
         scratch = np.empty(max(sizes[nodes].max(initial=0) + 1, 2 * n_classes), np.int64)
-        _split_nodes(nodes, entries, codes, sides, scratch, spans, counts, min_leaf_size, *results)
+        _split_nodes(nodes, table, scratch, spans, counts, min_leaf_size, results)
 
-    if len(entries) * sizes[open_nodes].sum() < THREADED_CELLS:
+    if len(table[0]) * sizes[open_nodes].sum() < THREADED_CELLS:
         split(open_nodes)
     else:
         open_nodes = open_nodes[np.argsort(-sizes[open_nodes])]
@@ -131,19 +126,15 @@ def _split_layer(
 @cached(nogil=True)
 def _split_nodes(
     nodes: Array,
-    entries: Array,
-    codes: Array,
-    sides: Array,
+    table: Table,
     scratch: Array,
     spans: Array,
     counts: Array,
     min_leaf_size: int,
-    feature: Array,
-    gain: Array,
-    neighbours: Array,
-    child_spans: Array,
-    child_counts: Array,
+    results: tuple[Array, ...],
 ) -> None:
+    entries, codes, sides = table
+    feature, gain, neighbours, child_spans, child_counts = results
     for node in nodes:
         start, stop = spans[node, 0], spans[node, 1]
         n_left = n_known = 0
@@ -161,10 +152,8 @@ def _split_nodes(
             sides[row] = side
             if side < 2:  # rows with NaN stop at this node
                 child_counts[node, side, codes[row]] += 1
-        neighbours[node, 0], neighbours[node, 1] = (
-            run[n_left - 1] & ROW_MASK,
-            run[n_left] & ROW_MASK,
-        )
+        neighbours[node, 0] = run[n_left - 1] & ROW_MASK
+        neighbours[node, 1] = run[n_left] & ROW_MASK
         child_spans[node, 0, 0], child_spans[node, 0, 1] = start, start + n_left
         child_spans[node, 1, 0], child_spans[node, 1, 1] = start + n_left, start + n_known
         for column in range(len(entries)):
@@ -266,23 +255,14 @@ def mean_of_trees(nodes: Nodes, Z: Array) -> Array:
     """For each float64 row, the mean over the trees of the value at the node that it reaches."""
     total = np.zeros((len(Z), nodes.value.shape[1]))
     arrays = nodes.feature, nodes.cut, nodes.left, nodes.right, nodes.missing, nodes.value
-    _add_trees(np.require(Z, requirements=["C", "W"]), nodes.roots, *arrays, total)
+    _add_trees(np.require(Z, requirements=["C", "W"]), nodes.roots, arrays, total)
     return total / len(nodes.roots)
 
 
 @cached(nogil=True)
-def _add_trees(
-    Z: Array,
-    roots: Array,
-    feature: Array,
-    cut: Array,
-    left: Array,
-    right: Array,
-    missing: Array,
-    value: Array,
-    total: Array,
-) -> None:
+def _add_trees(Z: Array, roots: Array, nodes: tuple[Array, ...], total: Array) -> None:
     """All rows go down a level at a time: their steps overlap, and no branch follows the data."""
+    feature, cut, left, right, missing, value = nodes
     reached, moving = np.empty(len(Z), np.uint32), np.empty(len(Z), np.uint32)
     for root in roots:
         for row in range(len(Z)):

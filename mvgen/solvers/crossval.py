@@ -51,7 +51,7 @@ def fit_and_validate(
                 )
                 others, whole = _leave_each_out(pieces)
                 if fit is None and whole.finite:
-                    fit = fit_moments(whole, rows, p, k, intercept, rows.precision)
+                    fit = fit_moments(whole, rows.total, p, k, intercept, rows.precision)
                 fit = fit or fit_regression(rows, k, intercept, names)  # this names the bad cell
                 for fold, test, training in zip(repeat, pieces, others, strict=True):
                     errors += _by_moments(rows, fold, training, test, supported, intercept)
@@ -99,7 +99,7 @@ def _by_moments(
 ) -> Array:
     """The test rows' summary gives their errors too, unless those are lost in its rounding."""
     p = rows.X.shape[1]
-    fit = fit_moments(training, _training_rows(rows, fold), p, k, intercept, rows.precision)
+    fit = fit_moments(training, _training_rows(rows, fold).total, p, k, intercept, rows.precision)
     scatter = test.scatter_about(np.append(fit.x_mean, fit.y_mean))
     with_scores = fit.weights @ scatter[:p]
     among_scores, errors = with_scores[:, :p] @ fit.weights.T, []
@@ -117,10 +117,8 @@ def _test_errors(rows: Rows, fold: Fold, fit: Regression) -> Array:
     errors = np.zeros((2, len(fit.weights) + 1))
     for block in replace(rows, index=fold.test).blocks():
         assert block.Y is not None
-        X, Y = (
-            np.subtract(block.X, fit.x_mean, order="C"),
-            np.subtract(block.Y, fit.y_mean, order="C"),
-        )
+        X = np.subtract(block.X, fit.x_mean, order="C")
+        Y = np.subtract(block.Y, fit.y_mean, order="C")
         add_errors(errors, X, Y, fit.weights, fit.x_loadings, fit.y_loadings)
     errors[:, fit.rank + 1 :] = np.nan
     return errors

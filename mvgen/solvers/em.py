@@ -1,8 +1,8 @@
 """The maximum-likelihood PPCA of data with gaps, by exact EM with parameter expansion."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +11,12 @@ from mvgen.linalg.floats import Array
 from mvgen.solvers.gaps import Observed, zero_filled
 from mvgen.solvers.iteration import Iteration, Outcome
 from mvgen.solvers.pca import Method, fit_components
-from mvgen.solvers.posterior import Posterior, outer_products, sum_over_blocks, unpacked
+from mvgen.solvers.posterior import Gaussian, Posterior, outer_products, sum_over_blocks, unpacked
 
 LEAST_NOISE = 1e-13  # of the mean variance: on exact data the likelihood has no maximum
 SAMPLE_ROWS = 1500
 
 Minimiser = Callable[[Callable[[Array], tuple[float, Array]], Array], Outcome]
-
-
-class Gaussian(NamedTuple):
-    """A row is `mean + loadings @ x` for standard normal x, plus noise of this variance."""
-
-    mean: Array
-    loadings: Array
-    noise: float
 
 
 def first_guess(X: Array, observed: Observed, k: int) -> Gaussian:
@@ -79,15 +71,15 @@ def em_step(X: Array, model: Gaussian) -> tuple[float, Gaussian]:
             *_likelihood_terms(block),
         )
 
-    products, inverses, pull, overall, squares, terms = sum_over_blocks(sums, X, *model)
+    products, inverses, pull, overall, *likelihood = sum_over_blocks(sums, X, model)
     cells = products[:, -1].sum()
-    cost = _negative_log_likelihood(squares, terms, cells, n * k, noise)
+    cost = negative_log_likelihood(likelihood, cells, n * k, noise)
 
     # Each column is regressed on the scores. Solving for the change keeps a small noise accurate.
     doubt = noise * (unpacked(inverses, k) @ model.loadings[:, :, None])[:, :, 0]
     pull[:, :k] -= doubt
     change = damped_solve(unpacked(products, k + 1), pull)
-    squares += float(np.vdot(doubt, model.loadings) - np.vdot(change, pull))
+    squares = likelihood[0] + float(np.vdot(doubt, model.loadings) - np.vdot(change, pull))
     loadings = model.loadings + change[:, :k]
 
     # Moving the scores' own mean and covariance into the model is what makes EM quick.
@@ -99,16 +91,15 @@ def em_step(X: Array, model: Gaussian) -> tuple[float, Gaussian]:
     return float(cost / cells), Gaussian(mean, loadings @ root, squares / cells)
 
 
-def expectations(X: Array, model: Gaussian, cells: int) -> tuple[Array, float]:
-    """The rows' posterior means, and the negative log-likelihood of their observed cells."""
+def expectations(X: Array, model: Gaussian) -> tuple[Array, Sequence[float]]:
+    """The rows' posterior means, and the sums from which their likelihood follows."""
     scores = np.empty((len(X), model.loadings.shape[1]))
 
     def keep(block: Posterior) -> tuple[float, float]:
         scores[block.rows] = block.scores[:-1].T
         return _likelihood_terms(block)
 
-    squares, terms = sum_over_blocks(keep, X, *model)
-    return scores, _negative_log_likelihood(squares, terms, cells, scores.size, model.noise)
+    return scores, sum_over_blocks(keep, X, model)
 
 
 def _likelihood_terms(block: Posterior) -> tuple[float, float]:
@@ -116,10 +107,10 @@ def _likelihood_terms(block: Posterior) -> tuple[float, float]:
     return float(residuals @ residuals), block.log_determinant + float(scores @ scores)
 
 
-def _negative_log_likelihood(
-    squares: float, terms: float, cells: float, n_scores: int, noise: float
-) -> float:
-    logs = cells * np.log(2 * np.pi) + (cells - n_scores) * np.log(noise)
+def negative_log_likelihood(sums: Sequence[float], cells: int, size: int, noise: float) -> float:
+    """Of so many observed cells, whose rows have `size` scores in all."""
+    squares, terms = sums
+    logs = cells * np.log(2 * np.pi) + (cells - size) * np.log(noise)
     return float(logs + squares / noise + terms) / 2
 
 

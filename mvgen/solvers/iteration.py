@@ -83,6 +83,3 @@ def _extrapolated(history: deque[tuple[Array, Array]]) -> Array:
     differences /= lengths[:, None]
     mixture = np.linalg.lstsq(differences @ differences.T, differences @ steps[-1], rcond=1e-12)[0]
     return np.asarray(points[-1] - (mixture / lengths) @ np.diff(points, axis=0))
-
-
-DEFAULT_ITERATION = Iteration()

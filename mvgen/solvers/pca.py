@@ -1,7 +1,7 @@
 """Fitting principal components, for the function `pca` and the step `PCA` alike."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from mvgen.linalg.moments import Moments
 from mvgen.linalg.passes import Rows, Source
 from mvgen.linalg.threads import serial_blas
 from mvgen.solvers.gaps import Observed, observe, pairwise_covariance
-from mvgen.solvers.iteration import DEFAULT_ITERATION, Iteration
+from mvgen.solvers.iteration import Iteration
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Method:
     variable_weights: Any = None
     coeff0: Any = None
     score0: Any = None
-    iteration: Iteration = DEFAULT_ITERATION
+    iteration: Iteration = field(default=Iteration())
 
     def __post_init__(self) -> None:
         require_choice("algorithm", self.algorithm, (None, "svd", "eig", "als"))
@@ -172,7 +172,7 @@ def _fit(
         method.dof(n, p, keep)
         if tall:
             if (moments := rows.moments()).finite:
-                return fit_moments(moments, rows, method, keep, names), moments
+                return fit_moments(moments, rows.total, method, keep, names), moments
         elif fit := _fit_wide(rows, None, method.scale(p, None, names), method, keep):
             return fit, None
     if method.rows == "all":
@@ -219,7 +219,7 @@ def _fit_observed(
     if n <= p and (fit := _fit_wide(rows.pick(slice(None)), centre, scale, method, keep)):
         return fit
     moments = rows.moments()
-    spectrum = tall_spectrum(moments, rows, centre, scale, keep, dof)
+    spectrum = tall_spectrum(moments, rows.total, centre, scale, keep, dof)
     return components_of(spectrum, centre, scale, n, dof, moments.weight)
 
 

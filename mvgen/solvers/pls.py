@@ -71,27 +71,27 @@ class Regression:
 
 @dataclass(frozen=True)
 class _Columns:
-    """What SIMPLS needs to know of [X Y], about the centre that the fit uses."""
+    """What SIMPLS needs to know of [X Y]. Squares are about the mean, or else about zero."""
 
     n: int
-    p: int
     mean: Array
-    centre: Array
     squares: Array
+    intercept: bool
     precision: float
     bounds: Array | None = None
 
     def fit(
         self, cross: Array, scatter: Scatter | Multiply, k: int, gram: bool = False
     ) -> Regression:
-        n, p = self.n, self.p
-        x_mean, y_mean, squares = self.centre[:p], self.centre[p:], self.squares[:p]
+        n, p = self.n, cross.shape[1]
+        centre = self.mean if self.intercept else np.zeros_like(self.mean)
+        x_mean, y_mean, squares = centre[:p], centre[p:], self.squares[:p]
         noise = rounding_noise(squares, x_mean, n, self.precision)
         if gram:
             noise += GRAM_NOISE * squares
         weights, x_loadings, y_loadings, rank = simpls(cross, scatter, noise, k)
         variance = np.full(k, 1 / (n - 1))
-        if self.mean is not self.centre:
+        if not self.intercept:
             variance *= 1 - n * (weights @ self.mean[:p]) ** 2
             variance[variance <= 1e-14 / n] = np.inf
         variance[rank:] = np.inf
@@ -125,15 +125,12 @@ def fit_regression(rows: Rows, k: int, intercept: bool, names: Names | None = No
     with np.errstate(all="ignore"), serial_blas(rows.large):
         if mostly_y or not rows.large:
             fit = _fit_copy(rows, k, intercept)
-        elif n > p and not _streams(rows, k):
-            moments = rows.moments()
-            fit = (
-                fit_moments(moments, rows, p, k, intercept, rows.precision)
-                if moments.finite
-                else None
-            )
-        else:
+        elif n <= p or _streams(rows, k):
             fit = _fit_streaming(rows.pick(slice(None)), k, intercept)
+        elif (moments := rows.moments()).finite:
+            fit = fit_moments(moments, rows.total, p, k, intercept, rows.precision)
+        else:
+            fit = None
     if fit is None:
         require_finite(rows.X, "X", names)
         raise too_large("X or Y")
@@ -155,14 +152,10 @@ def fit_moments(
     The rows are visited again only if a component is too faint for cross-products to show.
     """
     origin = None if intercept else np.zeros(len(moments.origin))
-    scatter, mean = moments.scatter_about(origin), moments.mean
-    centre = mean if origin is None else origin
-    columns = _Columns(
-        moments.count, p, mean, centre, scatter.diagonal(), precision, moments.bounds
-    )
-    fit = columns.fit(
-        scatter[p:, :p], (scatter[:p, :p].copy(), NO_VECTOR, NO_MATRIX, 1.0), k, gram=True
-    )
+    n, scatter = moments.count, moments.scatter_about(origin)
+    columns = _Columns(n, moments.mean, scatter.diagonal(), intercept, precision, moments.bounds)
+    products = scatter[:p, :p].copy(), NO_VECTOR, NO_MATRIX, 1.0
+    fit = columns.fit(scatter[p:, :p], products, k, gram=True)
     if fit.rank == k:
         return fit
     root = accurate_root(source, moments, origin)
@@ -184,8 +177,7 @@ def _fit_copy(rows: Rows, k: int, intercept: bool) -> Regression | None:
         cross = Y.T @ X
     if not math.isfinite(squares.sum()):
         return None
-    centre = mean if intercept else np.zeros_like(mean)
-    columns = _Columns(n, p, mean, centre, squares, rows.precision)
+    columns = _Columns(n, mean, squares, intercept, rows.precision)
     return columns.fit(cross, (NO_MATRIX, NO_VECTOR, X, 1.0), k)
 
 
@@ -215,7 +207,7 @@ def _fit_streaming(rows: Rows, k: int, intercept: bool) -> Regression | None:
     mean[:p], squares[:p] = reading.mean, reading.squares
     if not math.isfinite(squares.sum()):
         return None
-    centre = mean if intercept else np.zeros_like(mean)
-    columns = _Columns(n, p, mean, centre, squares, rows.precision, reading.bounds)
-    fit = columns.fit(reading.products, multiplier := Multiplier(X, centre[:p], k), k)
+    columns = _Columns(n, mean, squares, intercept, rows.precision, reading.bounds)
+    multiplier = Multiplier(X, mean[:p] if intercept else np.zeros(p), k)
+    fit = columns.fit(reading.products, multiplier, k)
     return replace(fit, scores=multiplier.scores(fit.weights))

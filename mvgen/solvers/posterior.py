@@ -1,6 +1,6 @@
 """Each row's scores given its observed cells: the pass over the data that EM and ALS share.
 
-Row i solves (W'W over its observed cells + ridge) x = W'd. The matrices of a whole block are one
+Row i solves (W'W over its observed cells + noise) x = W'd. The matrices of a whole block are one
 product of its mask with the outer products of W's rows. They are kept as packed triangles with
 the rows along the last axis, so that one instruction works on several rows' systems.
 """
@@ -22,6 +22,14 @@ LEAST_HEIGHT = 128
 MOST_PARTIAL_CELLS = 2**18  # in the partial sums of all the tasks together
 
 
+class Gaussian(NamedTuple):
+    """A row is `mean + loadings @ x` for standard normal x, plus noise of this variance."""
+
+    mean: Array
+    loadings: Array
+    noise: float
+
+
 class Posterior(NamedTuple):
     rows: slice
     seen: Array
@@ -35,10 +43,16 @@ class Posterior(NamedTuple):
     log_determinant: float
 
 
-def _solver(X: Array, mean: Array, loadings: Array, ridge: float) -> Callable[[slice], Posterior]:
+def sum_over_blocks(
+    terms: Callable[[Posterior], Sequence[Any]], X: Array, model: Gaussian
+) -> Sequence[Any]:
+    """Each of the terms, added up over all the blocks in an order that the shape alone decides."""
+    mean, loadings, noise = model
     p, k = loadings.shape
     require_room(p * k * k, f"fitting {k} components around gaps")
     outer = outer_products(loadings.T)
+    height = max(LEAST_HEIGHT, BLOCK_CELLS // max(p, k * k // 2))
+    blocks = split_evenly(len(X), -(-len(X) // height))
 
     def solve(rows: slice) -> Posterior:
         cells = np.subtract(X[rows], mean, order="C")
@@ -46,25 +60,10 @@ def _solver(X: Array, mean: Array, loadings: Array, ridge: float) -> Callable[[s
         _open_gaps(cells, seen)
         matrices, scores = outer @ seen.T, np.ones((k + 1, len(cells)))
         pivots = np.empty((k, len(cells)))
-        _solve(matrices, loadings.T @ cells.T, ridge, pivots, scores)
+        _solve(matrices, loadings.T @ cells.T, noise, pivots, scores)
         residuals = scores[:k].T @ loadings.T
         _subtract_from(residuals, cells, seen)
         return Posterior(rows, seen, residuals, scores, matrices, -2 * float(np.log(pivots).sum()))
-
-    return solve
-
-
-def sum_over_blocks(
-    terms: Callable[[Posterior], Sequence[Any]],
-    X: Array,
-    mean: Array,
-    loadings: Array,
-    ridge: float,
-) -> Sequence[Any]:
-    """Each of the terms, added up over all the blocks in an order that the shape alone decides."""
-    (n, p), k, solve = X.shape, loadings.shape[1], _solver(X, mean, loadings, ridge)
-    height = max(LEAST_HEIGHT, BLOCK_CELLS // max(p, k * k // 2))
-    blocks = split_evenly(n, -(-n // height))
 
     def add(totals: Sequence[Any], more: Sequence[Any]) -> Sequence[Any]:
         return list(map(operator.iadd, totals, more))
@@ -74,17 +73,6 @@ def sum_over_blocks(
 
     n_parts = min(8, max(2, MOST_PARTIAL_CELLS // (p * k * k)))
     return reduce(add, map_threads(run, split_evenly(len(blocks), n_parts)))
-
-
-def posterior_scores(X: Array, mean: Array, loadings: Array, ridge: float) -> Array:
-    scores = np.empty((len(X), loadings.shape[1]))
-
-    def keep(block: Posterior) -> tuple[()]:
-        scores[block.rows] = block.scores[:-1].T
-        return ()
-
-    sum_over_blocks(keep, X, mean, loadings, ridge)
-    return scores
 
 
 def outer_products(scores: Array) -> Array:

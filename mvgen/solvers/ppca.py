@@ -97,16 +97,17 @@ def closed_form(fit: Components, what: str) -> Probabilistic:
 def _fit_gaps(
     Y: Array, observed: Observed, k: int, w0: Array | None, v0: float | None, iteration: Iteration
 ) -> tuple[Probabilistic, Array]:
-    from mvgen.solvers.em import Gaussian, expectations, first_guess, maximise
+    from mvgen.solvers.em import expectations, first_guess, maximise, negative_log_likelihood
 
     (n, p), guess = Y.shape, first_guess(Y, observed, k)
     if w0 is not None and np.linalg.matrix_rank(w0) < k:
         raise InputError("the columns of w0 must be linearly independent")
-    start = Gaussian(guess.mean, guess.loadings if w0 is None else w0, v0 or guess.noise)
+    start = guess._replace(loadings=guess.loadings if w0 is None else w0, noise=v0 or guess.noise)
     model, outcome = maximise(Y, observed, start, partial(iteration.minimise, "PPCA"))
     coeff, lengths, _ = np.linalg.svd(model.loadings, full_matrices=False)
     coeff *= signs_of(coeff)
-    xexp, nloglk = expectations(Y, model._replace(loadings=coeff * lengths), observed.cells)
+    xexp, sums = expectations(Y, model._replace(loadings=coeff * lengths))
+    nloglk = negative_log_likelihood(sums, observed.cells, xexp.size, model.noise)
     centre = xexp.mean(axis=0)
     faint = lengths**2 < EPS * lengths[0] ** 2
     score = (xexp - centre) * ((lengths**2 + model.noise) / np.where(faint, np.inf, lengths))

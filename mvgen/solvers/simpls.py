@@ -22,6 +22,8 @@ Scatter = tuple[Array, Array, Array, float]
 """X'X as `matrix + diag(vector) + sign * rows' rows`. Any of the three may be empty."""
 Multiply = Callable[[Array, int], Array]
 """X'X times a unit direction. The last one that is tried for a component is its own."""
+State = tuple[Array, Array, Array, Array, Array, Array, Array]
+"""The factors, the Y loadings, Y'X, the noise, a direction, its image, and the progress."""
 
 
 def simpls(
@@ -38,50 +40,30 @@ def simpls(
         y_loadings = y_loadings @ mixtures.T
         signs = signs_of(y_loadings.T)[:, None]
         return weights * signs, x_loadings * signs, y_loadings * signs, rank
-    factors, y_loadings, (direction, image) = (
-        np.zeros((3, k, p)),
-        np.zeros((k, m)),
-        np.empty((2, p)),
-    )
+    factors, y_loadings = np.zeros((3, k, p)), np.zeros((k, m))
+    direction, image = np.empty((2, p))
     # For one response, None spares Numba the compiling of what several need.
     scratch, progress = None if m == 1 else np.empty((3, m, m)), np.zeros(3)
     state = factors, y_loadings, cross, noise, direction, image, progress
     if callable(scatter):
-        while _advance(*state, scratch):
+        while _advance(state, scratch):
             image[:] = scatter(direction, int(progress[RANK]))
     else:
-        _run(*state, scratch, scatter)
+        _run(state, scratch, scatter)
     return factors[WEIGHTS], factors[LOADINGS], y_loadings, int(progress[RANK])
 
 
 @kernel
-def _run(
-    factors: Array,
-    y_loadings: Array,
-    cross: Array,
-    noise: Array,
-    direction: Array,
-    image: Array,
-    progress: Array,
-    scratch: Array | None,
-    scatter: Scatter,
-) -> None:
-    while _advance(factors, y_loadings, cross, noise, direction, image, progress, scratch):
+def _run(state: State, scratch: Array | None, scatter: Scatter) -> None:
+    direction, image = state[4:6]
+    while _advance(state, scratch):
         _multiply(image, scatter, direction)
 
 
 @kernel
-def _advance(
-    factors: Array,
-    y_loadings: Array,
-    cross: Array,
-    noise: Array,
-    direction: Array,
-    image: Array,
-    progress: Array,
-    scratch: Array | None,
-) -> bool:
+def _advance(state: State, scratch: Array | None) -> bool:
     """Use the image of the last direction under X'X, and set the next. False when all is done."""
+    factors, y_loadings, cross, _, direction, image, progress = state
     a, basis = int(progress[RANK]), factors[BASIS]
     if progress[STAGE] == STARTING:
         progress[UNIT] = _rescale(cross)
@@ -92,7 +74,7 @@ def _advance(
         _orthonormalise(direction, basis, a)
         progress[STAGE] = MEASURING
         return True
-    elif _absorb(factors, y_loadings, cross, direction, image, noise, a, progress[UNIT]):
+    elif _absorb(state, a):
         progress[RANK] = a = a + 1
         if a == len(y_loadings):
             return False
@@ -100,8 +82,11 @@ def _advance(
         return False
     if scratch is None:
         _set(direction, 1.0, cross[0])
-    else:
-        _mix_responses(direction, cross, scratch)
+    else:  # the direction of greatest covariance with any unit mixture of the responses
+        mixture = _dominant_mixture(cross, scratch)
+        _set(direction, mixture[0], cross[0])
+        for c in range(1, len(cross)):
+            _add(direction, mixture[c], cross[c])
     progress[STAGE] = MEASURING
     if _orthonormalise(direction, basis, a) <= SPENT:
         _scramble(direction, a)
@@ -200,15 +185,6 @@ def _scramble(vector: Array, seed: int) -> None:
 
 
 @helper
-def _mix_responses(direction: Array, cross: Array, scratch: Array) -> None:
-    """The direction of greatest covariance with any unit mixture of the responses."""
-    mixture = _dominant_mixture(cross, scratch)
-    _set(direction, mixture[0], cross[0])
-    for c in range(1, len(cross)):
-        _add(direction, mixture[c], cross[c])
-
-
-@helper
 def _dominant_mixture(cross: Array, scratch: Array) -> Array:
     """The leading left singular vector, by the power method. Whenever its steps have cost as much
     as squaring the matrix would, that is done, so that a narrow gap costs only its logarithm."""
@@ -250,17 +226,9 @@ def _set_products(products: Array, rows: Array) -> None:
 
 
 @helper
-def _absorb(
-    factors: Array,
-    y_loadings: Array,
-    cross: Array,
-    direction: Array,
-    image: Array,
-    noise: Array,
-    a: int,
-    unit: float,
-) -> bool:
+def _absorb(state: State, a: int) -> bool:
     """Record component a, and deflate the cross-products by its loading. False if it is noise."""
+    factors, y_loadings, cross, noise, direction, image, progress = state
     squares, floor, largest = _dot(direction, image), 0.0, 0.0
     for j in range(len(noise)):
         floor += noise[j] * direction[j] * direction[j]
@@ -276,6 +244,6 @@ def _absorb(
     _set(axis, factor, image)
     _orthonormalise(axis, factors[BASIS], a)
     for c in range(len(cross)):
-        y_loadings[a, c] *= factor * unit
+        y_loadings[a, c] *= factor * progress[UNIT]
         _add(cross[c], -_dot(cross[c], axis), axis)
     return True

@@ -15,7 +15,7 @@ from mvgen.data.summary import Summary
 from mvgen.data.training import Training, TrainingRows, complete_rows
 from mvgen.errors import InputError, warn
 from mvgen.linalg.floats import EPS, Array
-from mvgen.linalg.moments import Moments, merge, moments_of
+from mvgen.linalg.moments import Moments, moments_of
 from mvgen.linalg.passes import Rows, Source
 from mvgen.linalg.threads import serial_blas
 from mvgen.steps import alarms
@@ -72,7 +72,7 @@ class PLS(Latent, LinearPredictor):
         X = fit.x_mean + result.xs @ fit.x_loadings + stats.xresiduals
         Y = fit.y_mean + result.xs @ fit.y_loadings + stats.yresiduals
         step = cls(len(fit.weights), intercept=result.intercept)
-        step._adopt(fit, Rows(X))
+        step._adopt(fit, Rows(X).total)
         step.cv_mse_ = result.mse.astype(np.float64) if result.cross_validated else None
         step.y_is_vector = result.y_is_vector
         data = Training(X, result.names, Responses(Y, result.response_names, result.y_is_vector))
@@ -145,7 +145,7 @@ class PLS(Latent, LinearPredictor):
         if fit.extent is not None:
             data.summary = Summary.of_extent(len(rows), fit.extent[0], fit.extent[1:])
         with serial_blas(rows.large):
-            self._adopt(fit, rows)
+            self._adopt(fit, rows.total)
         if fit.scores is None and data.output_wanted:
             return rows.project(self.mean_, self.projection_).scores
         return fit.scores
@@ -178,7 +178,7 @@ class PLS(Latent, LinearPredictor):
         if not (total > 0 and self.has_residual_):
             return
         if fit.rank < fit.n_samples - self.intercept:
-            self.q_shape_ = alarms.q_shape_from_rows(merge(source.map(q_moments)), total)
+            self.q_shape_ = alarms.q_shape_from_rows(source(q_moments), total)
         else:
             variances = np.linalg.svd(fit.x_loadings, compute_uv=False) ** 2 / fit.rank
             self.q_shape_ = alarms.q_shape_left_out(variances)
