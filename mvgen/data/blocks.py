@@ -1,7 +1,5 @@
 """Rows that are read a block at a time: the protocol, and arrays that are mapped or in memory."""
 
-from __future__ import annotations
-
 import mmap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,11 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvgen.data.checks import as_numbers
-from mvgen.data.frames import (
-    Names,
-    column_names,
-    column_order,
-)
+from mvgen.data.frames import Names, column_names, column_order
 from mvgen.data.inputs import (
     Labels,
     Responses,

@@ -1,7 +1,5 @@
 """A table that comes as a series of smaller ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain, zip_longest
 from typing import Any
@@ -29,10 +27,7 @@ from mvgen.data.frames import (
     row_labels,
     row_order,
 )
-from mvgen.data.inputs import (
-    response_names,
-    training_rows,
-)
+from mvgen.data.inputs import response_names, training_rows
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 

@@ -1,7 +1,5 @@
 """A private copy of some of a table's rows, or of all the rows of a small one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -39,7 +37,7 @@ class Subsample:
     size: Size
 
     @classmethod
-    def of(cls, X: Array, y: Array | None, size: Size, first_row: int = 0) -> Subsample:
+    def of(cls, X: Array, y: Array | None, size: Size, first_row: int = 0) -> "Subsample":
         n_rows = first_row + len(X)
         if (share := size(n_rows, X.shape[1]) / n_rows) >= 1:
             whole = Chosen(np.arange(first_row, n_rows), X.copy(), None if y is None else y.copy())
@@ -50,7 +48,7 @@ class Subsample:
         chosen = Chosen(kept + first_row, X[kept], None if y is None else y[kept])
         return cls((chosen,), n_rows, size)
 
-    def __add__(self, later: Subsample) -> Subsample:
+    def __add__(self, later: "Subsample") -> "Subsample":
         both = replace(later, parts=self.parts + later.parts)
         if sum(len(part.X) for part in both.parts) < 1.25 * both.share * both.n_rows:
             return both  # each thinning is a copy

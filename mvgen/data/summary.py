@@ -1,7 +1,5 @@
 """What a pass over some rows finds of their columns, in a form that merges with other rows'."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -38,7 +36,7 @@ class Summary:
     """The relative spacing of the numbers that X is stored in."""
 
     @classmethod
-    def of_moments(cls, moments: Moments, p: int) -> Summary:
+    def of_moments(cls, moments: Moments, p: int) -> "Summary":
         """Of the first p columns."""
         count = np.full(p, float(moments.count))
         rms = np.sqrt(moments.scatter.diagonal()[:p].clip(0) / count)
@@ -46,7 +44,7 @@ class Summary:
         return cls(moments.count, count, moments.origin[:p], moments.offset[:p], bounds, rms)
 
     @classmethod
-    def of_extent(cls, n_rows: int, mean: Array, bounds: Array) -> Summary:
+    def of_extent(cls, n_rows: int, mean: Array, bounds: Array) -> "Summary":
         """Of rows without gaps."""
         return cls(n_rows, np.full(len(mean), float(n_rows)), mean, np.zeros(len(mean)), bounds)
 
@@ -76,13 +74,13 @@ class Summary:
         sound = ((sizes == 0) | ((sizes > TINY) & (sizes < np.inf))).all()
         return bool(sound) and (self.moments is None or self.moments.finite)
 
-    def standardized(self, mean: Array, scale: Array) -> Summary:
+    def standardized(self, mean: Array, scale: Array) -> "Summary":
         """The summary that the rows `(X - mean) / scale` would have."""
         origin, offset, rms = np.array([self.origin - mean, self.offset, self.rms]) / scale
         moments = self.moments and self.moments.standardized(mean, scale)
         return Summary(self.n_rows, self.count, origin, offset, None, rms, moments)
 
-    def __add__(self, other: Summary) -> Summary:
+    def __add__(self, other: "Summary") -> "Summary":
         count, bounds, rms = self.count + other.count, None, None
         mine, theirs = self.count / count.clip(1), other.count / count.clip(1)
         origin = np.where(self.count > 0, self.origin, other.origin)

@@ -1,7 +1,5 @@
 """A summary of rows that merges with that of other rows, and is all that a tall fit needs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -48,14 +46,14 @@ class Moments:
         row = self.displacement(centre)
         return self.scatter + np.outer(row, row)
 
-    def standardized(self, mean: Array, scale: Array) -> Moments:
+    def standardized(self, mean: Array, scale: Array) -> "Moments":
         """Of the same rows with their leading columns as `(x - mean) / scale`."""
         rest = 0, len(self.origin) - len(mean)
         mean, scale = np.pad(mean, rest), np.pad(scale, rest, constant_values=1)
         origin, scatter = (self.origin - mean) / scale, self.scatter / np.outer(scale, scale)
         return Moments(self.count, self.weight, origin, self.offset / scale, scatter)
 
-    def __add__(self, other: Moments) -> Moments:
+    def __add__(self, other: "Moments") -> "Moments":
         weight = self.weight + other.weight
         step = (other.origin - self.origin) + (other.offset - self.offset)
         between = step * np.sqrt(self.weight * other.weight / weight)

@@ -1,7 +1,5 @@
 """A tall matrix as an upper triangle with the same cross-products: all that least squares needs."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,7 +27,7 @@ class Triangle:
     responses: Array
 
     @classmethod
-    def of(cls, rows_of: RowsOf, n: int) -> Triangle:
+    def of(cls, rows_of: RowsOf, n: int) -> "Triangle":
         """Of the n rows of X and Y that `rows_of` gives in parts. Y may have no columns."""
         p, m = (part.shape[1] for part in rows_of(slice(0)))
         height = max(LARGE_CELLS // (p + m), 2 * p)
@@ -40,7 +38,7 @@ class Triangle:
         blocks = split_evenly(n, n // (2 * height))
         return reduce(operator.add, (_by_reflections(*rows_of(rows)) for rows in blocks))
 
-    def __add__(self, other: Triangle) -> Triangle:
+    def __add__(self, other: "Triangle") -> "Triangle":
         X, Y = np.vstack([self.matrix, other.matrix]), np.vstack([self.responses, other.responses])
         return _by_reflections(X, Y)
 

@@ -7,7 +7,6 @@ import numpy as np
 from mvgen.data.checks import as_finite, as_matrix, column_label, require_finite
 from mvgen.data.frames import in_column_order
 from mvgen.errors import InputError
-from mvgen.linalg.eigen import Keep
 from mvgen.linalg.floats import EPS, Array
 from mvgen.linalg.passes import Rows
 from mvgen.solvers.pca import Method, fit_components
@@ -46,7 +45,7 @@ def mahal(Y: Any, X: Any) -> Array:
     if (constant := np.ptp(X, axis=0) == 0).any():
         column = column_label(int(constant.argmax()), names)
         raise InputError(f"{column} of X is constant, so its covariance has no inverse")
-    fit = fit_components(X, Method(variable_weights="variance"), Keep(), names)[0]
+    fit = fit_components(X, Method(names=names, variable_weights="variance"))[0]
     if fit.rank < p:
         raise InputError(
             "the columns of X are linearly dependent, so its covariance has no inverse"

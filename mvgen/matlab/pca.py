@@ -35,7 +35,8 @@ class PCAResult(Result):
     """The float64 fit, from which `PCA.from_result` makes a step."""
     residual_variance: Array
     """What the kept components leave of each column's variance."""
-    method: Method
+    options: dict[str, Any]
+    """Those of the step that are not about the rows."""
     names: Names | None
     subsample: Subsample
     """Rows and their weights, from which the step gets its limits."""
@@ -71,8 +72,11 @@ def pca(
     iteration = Iteration(max_iter, tol_fun, tol_x, display)
     weights = in_row_order(weights, row_labels(X), "weights")
     score0 = in_row_order(score0, row_labels(X), "score0")
-    method = Method(algorithm, centered, rows, weights, variable_weights, coeff0, score0, iteration)
     X, names = as_matrix(X, "X")
+    keep = Keep(num_components if algorithm == "als" else None)
+    method = Method(
+        keep, names, algorithm, centered, rows, weights, variable_weights, coeff0, score0, iteration
+    )
     p = X.shape[1]
     require_choice("economy", economy, (True, False))
     if not economy:
@@ -82,11 +86,11 @@ def pca(
     if algorithm == "als":
         from mvgen.solvers.als import fit_als
 
-        fit, scores, residual_variance = fit_als(X, method, Keep(num_components), names)
+        fit, scores, residual_variance = fit_als(X, method)
     else:
-        fit, scores = fit_components(X, method, Keep(), names)[0], None
+        fit, scores = fit_components(X, method)[0], None
         if economy:
-            method.dof(fit.n_samples, p, Keep(num_components))
+            replace(method, keep=Keep(num_components)).dof(fit.n_samples, p)
         dropped = slice(num_components or p, None)
         residual_variance = fit.coeff[:, dropped] ** 2 @ fit.latent[dropped]
     if fit.rank < len(fit.latent):
@@ -98,30 +102,16 @@ def pca(
     score, reduced, discarded = _scores(X, fit, k, scores)
     whole = fit if economy or (algorithm == "als" and num_components) else _completed(fit)
     explained = 100 * whole.latent / (whole.latent.sum() or 1.0)
-    outputs = (whole.coeff[:, :k], whole.latent, reduced + discarded, explained, fit.mean)
-    coeff, latent, tsquared, explained, mu = (output.astype(X.dtype) for output in outputs)
-    return PCAResult(
-        coeff,
-        score,
-        latent,
-        tsquared,
-        explained,
-        mu,
-        reduced.astype(X.dtype, copy=False),
-        discarded.astype(X.dtype, copy=False),
-        fit.cut(k),
-        residual_variance,
-        replace(
-            method, weights=None, coeff0=None, score0=None, variable_weights=_given(method, fit)
-        ),
-        names,
-        Subsample.of(X, method.rows_of(X).weights, for_limits(k)),
-    )
-
-
-def _given(method: Method, fit: Components) -> Any:
-    """The option `variable_weights`, without a reference to the caller's array."""
-    return method.variable_weights if method.by_variance or fit.scale is None else fit.scale**2
+    coeff, latent, mu = map(np.array, (whole.coeff[:, :k], whole.latent, fit.mean))  # copies
+    outputs = coeff, score, latent, reduced + discarded, explained, mu, reduced, discarded
+    if fit.scale is not None and not method.by_variance:
+        variable_weights = fit.scale**2  # not the caller's array, which may change
+    options = {"algorithm": algorithm, "centered": centered, "rows": rows}
+    options["variable_weights"] = variable_weights
+    subsample = Subsample.of(X, method.rows_of(X).weights, for_limits(k))
+    for_step: Any = fit.cut(k), residual_variance, options, names, subsample
+    typed: Any = (output.astype(X.dtype, copy=False) for output in outputs)
+    return PCAResult(*typed, *for_step)
 
 
 def _scores(X: Array, fit: Components, k: int, known: Array | None) -> tuple[Array, Array, Array]:

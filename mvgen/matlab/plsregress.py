@@ -13,7 +13,7 @@ from mvgen.linalg.floats import Array
 from mvgen.linalg.passes import Rows
 from mvgen.linalg.threads import serial_blas, split_evenly
 from mvgen.matlab.results import Result, Struct
-from mvgen.solvers.crossval import fit_and_validate, warn_if_unsupported
+from mvgen.solvers.crossval import fit_and_validate
 from mvgen.solvers.pls import Regression, most_components
 
 
@@ -42,7 +42,6 @@ class PLSResult(Result):
     regression: Regression
     """The float64 fit, from which `PLS.from_result` makes a step."""
     intercept: bool
-    cross_validated: bool
     y_is_vector: bool
     names: Names | None
     response_names: Names | None
@@ -82,27 +81,22 @@ def plsregress(
     assert rows.Y is not None
     repeats = partitions(cv, X, rows.Y, mcreps, seed)
 
-    fit, mse = fit_and_validate(rows, int(ncomp or most), intercept, repeats, n_jobs, names)
+    fit = fit_and_validate(rows, int(ncomp or most), intercept, repeats, n_jobs, names)
     fit.warn_if_short()
-    if mse is not None:
-        warn_if_unsupported(mse[:, : fit.rank + 1])
+    for_step: Any = replace(fit, scores=None), bool(intercept), y_is_vector, names, response_names
     with serial_blas(rows.large):
-        xl, yl, xs, ys, beta, pctvar, errors, stats = _outputs(rows, fit, mse, intercept)
-        vip = fit.vip.astype(X.dtype)
-    origin = bool(intercept), bool(repeats), y_is_vector, names, response_names
-    model = replace(fit, scores=None)
-    return PLSResult(xl, yl, xs, ys, beta, pctvar, errors, stats, vip, model, *origin)
+        return PLSResult(*_outputs(rows, fit, intercept), *for_step)
 
 
-def _outputs(rows: Rows, fit: Regression, mse: Array | None, intercept: bool) -> tuple[Any, ...]:
-    """The eight outputs, in the type of X."""
+def _outputs(rows: Rows, fit: Regression, intercept: bool) -> tuple[Any, ...]:
+    """MATLAB's eight and the VIP scores, in the type of X."""
     assert rows.Y is not None
     xs, distances, xresiduals = rows.project(
         fit.x_mean, fit.weights.T, fit.x_loadings, residuals=True, known=fit.scores
     )
     centred = rows.Y - fit.y_mean
     yresiduals = centred - xs @ fit.y_loadings
-    if mse is None:
+    if (mse := fit.mse) is None:
         mse = _training_mse(fit, distances.sum(), np.vdot(yresiduals, yresiduals))
     beta = fit.slopes
     if intercept:
@@ -112,7 +106,7 @@ def _outputs(rows: Rows, fit: Regression, mse: Array | None, intercept: bool) ->
     xl, yl, w = (part.T.astype(dtype) for part in (fit.x_loadings, fit.y_loadings, fit.weights))
     others = (part.astype(dtype, copy=False) for part in (xs, ys, beta, fit.pctvar, mse))
     stats = (part.astype(dtype, copy=False) for part in (t2, xresiduals, yresiduals))
-    return xl, yl, *others, PLSStats(w, *stats)
+    return xl, yl, *others, PLSStats(w, *stats), fit.vip.astype(dtype)
 
 
 def _training_mse(fit: Regression, x_left: float, y_left: float) -> Array:

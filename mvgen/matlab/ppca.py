@@ -76,15 +76,5 @@ def ppca(
     )
     v = Y.dtype.type(fit.noise)
     state = PPCAState(w, xexp, recon, v, fit.num_iter, rms_resid, fit.nloglk, fit.converged)
-    return PPCAResult(
-        coeff,
-        score,
-        pcvar,
-        mu,
-        v,
-        state,
-        fit,
-        distances,
-        names,
-        Subsample.of(Y, None, for_limits(k)),
-    )
+    subsample = Subsample.of(Y, None, for_limits(k))
+    return PPCAResult(coeff, score, pcvar, mu, v, state, fit, distances, names, subsample)

@@ -1,7 +1,5 @@
 """The methods that users call, in groups: a step used alone has only those that suit it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What a model remembers of its training rows, without keeping any of them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,7 +54,7 @@ class Sample:
     subsample: Subsample
 
     @classmethod
-    def of(cls, data: Training) -> Sample:
+    def of(cls, data: Training) -> "Sample":
         summary = data.summarised() if data.X.size > SMALL_CELLS else None
         return cls(summary, Subsample.of(data.X, data.truth, for_profile))
 
@@ -94,7 +92,7 @@ class Record:
     original: Any = None
 
     @classmethod
-    def of(cls, data: Training, profile: Sample | None = None) -> Record:
+    def of(cls, data: Training, profile: Sample | None = None) -> "Record":
         y: Any = data.target
         return cls(data.names, y and y.names, getattr(y, "is_vector", None), profile)
 

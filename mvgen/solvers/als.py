@@ -24,34 +24,33 @@ MOST_START_COMPONENTS = 30
 START_ITERATION = Iteration(200, 1e-4, 1e-3)
 
 
-def fit_als(
-    X: Array, method: Method, keep: Keep, names: Names | None
-) -> tuple[Components, Array, Array]:
+def fit_als(X: Array, method: Method) -> tuple[Components, Array, Array]:
     """The fit, the rows' scores, and what they leave of each column's variance."""
     rows, (n, p) = method.rows_of(X), X.shape
-    observed = observe(rows, "X", names)
-    coeff0, score0, count = _starts(method, n, p, keep.count)
-    dof = method.dof(n, p, Keep(count))
-    k, scale = count or min(dof, p), method.scale(p, observed.variance, names)
+    observed = observe(rows, "X", method.names)
+    coeff0, score0, count = _starts(method, n, p)
+    dof = replace(method, keep=Keep(count)).dof(n, p)
+    k, scale = count or min(dof, p), method.scale(p, observed.variance)
     centre = observed.mean if method.centered else np.zeros(p)
     units = np.ones(p) if scale is None else scale
     Z, weights = (X - centre) * units, np.ones(n) if rows.weights is None else rows.weights
-    plain, gappy = Method(centered=method.centered, weights=rows.weights), observed.cells < X.size
+    plain = Method(Keep(k), centered=method.centered, weights=rows.weights)
+    gappy = observed.cells < X.size
 
     with serial_blas(rows.large):
         filled = _ppca_filled(Z, k) if gappy else Z
         if gappy and k < min(dof, p):
-            guess = fit_components(filled, plain, Keep(k))[0]
+            guess = fit_components(filled, plain)[0]
             loadings = guess.coeff if coeff0 is None else coeff0 * units[:, None]
             if coeff0 is None and score0 is not None:
                 loadings = (score0.T * weights @ (filled - guess.mean)).T
             mean, axes = _alternate(Z, weights, guess.mean, loadings, method)
             filled = _closest_in_model(Z, filled, mean, axes)
-            _warn_of_wild_cells(filled, Z, names)
+            _warn_of_wild_cells(filled, Z, method.names)
         else:
             method.iteration.report("ALS", 0, True)  # the filled rows' own PCA is the optimum
 
-    inner = fit_components(filled, plain, Keep(k))[0]
+    inner = fit_components(filled, plain)[0]
     spectrum = Spectrum(inner.latent[:k] * dof, inner.coeff, inner.tail, inner.total * dof)
     fit = components_of(spectrum, centre + inner.mean / units, scale, n, dof, weights.sum())
     axes = fit.coeff * units[:, None]
@@ -63,11 +62,10 @@ def fit_als(
     return fit, scores, variances / units**2
 
 
-def _starts(
-    method: Method, n: int, p: int, k: int | None
-) -> tuple[Array | None, Array | None, int | None]:
+def _starts(method: Method, n: int, p: int) -> tuple[Array | None, Array | None, int | None]:
     """coeff0 and score0, and the number of components, which either of them settles."""
     starts: list[Array | None] = []
+    k = method.keep.count
     for name, start, length in ("coeff0", method.coeff0, p), ("score0", method.score0, n):
         if start is not None:
             start = as_finite(start, name, (length, k))

@@ -11,7 +11,7 @@ import numpy as np
 from mvgen.data.checks import require_whole
 from mvgen.data.folds import Fold
 from mvgen.data.frames import Names
-from mvgen.errors import InputError, warn
+from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 from mvgen.linalg.moments import Moments
 from mvgen.linalg.passes import Rows
@@ -29,15 +29,12 @@ def fit_and_validate(
     repeats: list[list[Fold]],
     n_jobs: int | None,
     names: Names | None,
-) -> tuple[Regression, Array | None]:
-    """The fit to all the rows and, if there are folds, the mean squared error of their test rows.
-
-    That is NaN for a number of components that some fold cannot support.
-    """
+) -> Regression:
+    """The fit to all the rows, with its `mse` if there are folds."""
     if (n_jobs := None if n_jobs == -1 else n_jobs) is not None:
         require_whole("n_jobs", n_jobs, 1)
     if not repeats:
-        return fit_regression(rows, k, intercept, names), None
+        return fit_regression(rows, k, intercept, names)
     (n, p), folds = rows.X.shape, [fold for repeat in repeats for fold in repeat]
     supported = min(k, min(fold.training_size(n) for fold in folds) - 1)
     if supported < 1:
@@ -65,13 +62,7 @@ def fit_and_validate(
     assert fit is not None
     mse = np.full((2, k + 1), np.nan)
     mse[:, : supported + 1] = errors / sum(len(fold.test) for fold in folds)
-    return fit, mse
-
-
-def warn_if_unsupported(mse: Array) -> None:
-    if np.isnan(mse[1, -1]):
-        most = np.isfinite(mse[1]).sum() - 1
-        warn(f"a fold of cv supports only {most} components, so the error is NaN beyond that")
+    return replace(fit, mse=mse)
 
 
 def _training_rows(rows: Rows, fold: Fold) -> Rows:

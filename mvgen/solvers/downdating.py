@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvgen.data.folds import Fold
-from mvgen.linalg.eigen import PARTIAL_ORDER, Keep
+from mvgen.linalg.eigen import PARTIAL_ORDER
 from mvgen.linalg.floats import Array
 from mvgen.linalg.jit import kernel
 from mvgen.linalg.passes import Rows, in_row_space, row_products
@@ -70,7 +70,7 @@ def _as_given(rows: Rows, intercept: bool) -> Coordinates:
 
 
 def _rotated(rows: Rows, intercept: bool) -> Coordinates:
-    fit = fit_components(rows.X, Method(centered=intercept), Keep())[0]
+    fit = fit_components(rows.X, Method(centered=intercept))[0]
     squares, shares = fit.latent * fit.dof, fit.coeff**2
     noise = rounding_noise(shares @ squares, fit.mean, len(rows), rows.precision) @ shares
     real = squares > noise

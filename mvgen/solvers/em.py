@@ -23,7 +23,7 @@ def first_guess(X: Array, observed: Observed, k: int) -> Gaussian:
     """The PCA of some rows with the means in their gaps; then, if there are many more, rough EM."""
     stride = max(1, len(X) // max(SAMPLE_ROWS, 20 * k))
     sample = X[::stride]
-    fit = fit_components(zero_filled(sample, observed.mean)[0], Method(centered=False), Keep(k))[0]
+    fit = fit_components(zero_filled(sample, observed.mean)[0], Method(Keep(k), centered=False))[0]
     noise = max(fit.tail[0] * fit.total / (X.shape[1] - k), 1e-6 * observed.variance.mean())
     guess = Gaussian(observed.mean, fit.coeff * np.sqrt(fit.latent[:k].clip(noise)), noise)
     if stride < 4 or np.count_nonzero(~np.isnan(sample), axis=0).min() < 10 * k:
@@ -107,10 +107,11 @@ def _likelihood_terms(block: Posterior) -> tuple[float, float]:
     return float(residuals @ residuals), block.log_determinant + float(scores @ scores)
 
 
-def negative_log_likelihood(sums: Sequence[float], cells: int, size: int, noise: float) -> float:
-    """Of so many observed cells, whose rows have `size` scores in all."""
+def negative_log_likelihood(
+    sums: Sequence[float], cells: int, n_scores: int, noise: float
+) -> float:
     squares, terms = sums
-    logs = cells * np.log(2 * np.pi) + (cells - size) * np.log(noise)
+    logs = cells * np.log(2 * np.pi) + (cells - n_scores) * np.log(noise)
     return float(logs + squares / noise + terms) / 2
 
 

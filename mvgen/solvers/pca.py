@@ -28,8 +28,10 @@ from mvgen.solvers.iteration import Iteration
 
 @dataclass(frozen=True)
 class Method:
-    """The options of `pca` that decide the fit."""
+    """The options of `pca` that decide the fit, and the names of the columns that they are for."""
 
+    keep: Keep = field(default=Keep())
+    names: Names | None = None
     algorithm: str | None = None
     centered: bool = True
     rows: str = "complete"
@@ -57,28 +59,27 @@ class Method:
             return Rows(X)
         return Rows(X, weights=as_vector(self.weights, "weights", len(X), positive=True))
 
-    def scale(self, p: int, variance: Array | None, names: Names | None) -> Array | None:
+    def scale(self, p: int, variance: Array | None) -> Array | None:
         """The square roots of the variable weights."""
         if self.variable_weights is None:
             return None
         if not self.by_variance:
-            weights = in_column_order(self.variable_weights, names, "variable_weights")
+            weights = in_column_order(self.variable_weights, self.names, "variable_weights")
             return np.sqrt(as_vector(weights, "variable_weights", p, positive=True))
         assert variance is not None
         if variance.min() <= 0:
-            column = column_label(int(variance.argmin()), names)
+            column = column_label(int(variance.argmin()), self.names)
             raise InputError(f'{column} of X is constant, so variable_weights="variance" fails')
         return variance**-0.5
 
-    def dof(self, n: int, p: int, keep: Keep, rows: str = "rows") -> int:
+    def dof(self, n: int, p: int, rows: str = "rows") -> int:
         """The degrees of freedom of n rows, once it is clear that they are enough."""
         dof = n - bool(self.centered)
         if dof < 1:
             raise InputError(f"X has too few {rows} for PCA: {n}")
-        if keep.count and keep.count > min(dof, p):
+        if (count := self.keep.count) and count > min(dof, p):
             raise InputError(
-                f"{keep.count} components are too many: "
-                f"{n} {rows} and {p} columns allow {min(dof, p)}"
+                f"{count} components are too many: {n} {rows} and {p} columns allow {min(dof, p)}"
             )
         return dof
 
@@ -129,59 +130,50 @@ def components_of(
 
 
 def fit_moments(
-    moments: Moments,
-    source: Source,
-    method: Method,
-    keep: Keep,
-    names: Names | None = None,
-    observed: tuple[Array, Array] | None = None,
+    moments: Moments, source: Source, method: Method, observed: tuple[Array, Array] | None = None
 ) -> Components:
     """From the summary of complete rows. They are visited again only if it is ill-conditioned.
 
     If other rows have gaps, `observed` is each column's mean and variance over all its cells.
     """
     n, p = moments.count, len(moments.origin)
-    dof = method.dof(n, p, keep)
+    dof = method.dof(n, p)
     variance = moments.scatter.diagonal() / max(n - 1, 1) if method.by_variance else None
     centre, variance = observed or (None, variance)
-    scale, centre = method.scale(p, variance, names), centre if method.centered else np.zeros(p)
-    spectrum = tall_spectrum(moments, source, centre, scale, keep, dof)
+    scale, centre = method.scale(p, variance), centre if method.centered else np.zeros(p)
+    spectrum = tall_spectrum(moments, source, centre, scale, method.keep, dof)
     mean = moments.mean if centre is None else centre
     return components_of(spectrum, mean, scale, n, dof, moments.weight)
 
 
-def fit_components(
-    X: Array, method: Method, keep: Keep, names: Names | None = None
-) -> tuple[Components, Moments | None]:
+def fit_components(X: Array, method: Method) -> tuple[Components, Moments | None]:
     """Every algorithm but ALS. Also gives the summary of the rows, if one was made."""
-    rows, order = method.rows_of(X), min(X.shape)
+    rows, keep, order = method.rows_of(X), method.keep, min(X.shape)
     # Only the whole decomposition of a large matrix has a use for BLAS's threads.
     threaded = order >= (PARTIAL_ORDER if keep == Keep() else 2 * PARTIAL_ORDER)
     with serial_blas(rows.large and (keep.is_few_of(order) or not threaded)):
-        return _fit(rows, method, keep, names)
+        return _fit(rows, method)
 
 
-def _fit(
-    rows: Rows, method: Method, keep: Keep, names: Names | None
-) -> tuple[Components, Moments | None]:
+def _fit(rows: Rows, method: Method) -> tuple[Components, Moments | None]:
     n, p = rows.X.shape
     if method.rows == "pairwise" and method.algorithm == "svd":
         warn('rows="pairwise" needs the covariance matrix, so algorithm="eig" is used')
-    tall = n > p and not keep.is_all_of_square(n, p)
+    tall = n > p and not method.keep.is_all_of_square(n, p)
     if not (method.by_variance and (not tall or rows.weights is not None)):
-        method.dof(n, p, keep)
+        method.dof(n, p)
         if tall:
             if (moments := rows.moments()).finite:
-                return fit_moments(moments, rows.total, method, keep, names), moments
-        elif fit := _fit_wide(rows, None, method.scale(p, None, names), method, keep):
+                return fit_moments(moments, rows.total, method), moments
+        elif fit := _fit_wide(rows, None, method.scale(p, None), method):
             return fit, None
     if method.rows == "all":
-        require_finite(rows.X, 'X, under rows="all",', names)
-    return _fit_observed(rows, observe(rows, "X", names), method, keep, names), None
+        require_finite(rows.X, 'X, under rows="all",', method.names)
+    return _fit_observed(rows, observe(rows, "X", method.names), method), None
 
 
 def _fit_wide(
-    rows: Rows, centre: Array | None, scale: Array | None, method: Method, keep: Keep
+    rows: Rows, centre: Array | None, scale: Array | None, method: Method
 ) -> Components | None:
     """None if a cell is not finite. Without a centre, the method decides it."""
     X, (n, p) = rows.X, rows.X.shape
@@ -200,34 +192,30 @@ def _fit_wide(
         if rows.weights is not None:
             centred *= np.sqrt(weights)[:, None]
         dof = n - bool(method.centered)
-        spectrum = wide_spectrum(centred, keep, dof)
+        spectrum = wide_spectrum(centred, method.keep, dof)
     return components_of(spectrum, mean, scale, n, dof, weights.sum())
 
 
-def _fit_observed(
-    rows: Rows, observed: Observed, method: Method, keep: Keep, names: Names | None
-) -> Components:
+def _fit_observed(rows: Rows, observed: Observed, method: Method) -> Components:
     """Each column is centred and scaled on all its observed cells, before any row is dropped."""
     p, gappy = len(observed.mean), not observed.complete.all()
-    scale = method.scale(p, observed.variance, names)
+    scale = method.scale(p, observed.variance)
     centre = observed.mean if method.centered else np.zeros(p)
     if gappy and method.rows == "pairwise":
-        return _fit_pairwise(rows, centre, scale, method, keep, names)
+        return _fit_pairwise(rows, centre, scale, method)
     rows = replace(rows, index=np.flatnonzero(observed.complete)) if gappy else rows
     n = len(rows)
-    dof = method.dof(n, p, keep, "complete rows")
-    if n <= p and (fit := _fit_wide(rows.pick(slice(None)), centre, scale, method, keep)):
+    dof = method.dof(n, p, "complete rows")
+    if n <= p and (fit := _fit_wide(rows.pick(slice(None)), centre, scale, method)):
         return fit
     moments = rows.moments()
-    spectrum = tall_spectrum(moments, rows.total, centre, scale, keep, dof)
+    spectrum = tall_spectrum(moments, rows.total, centre, scale, method.keep, dof)
     return components_of(spectrum, centre, scale, n, dof, moments.weight)
 
 
-def _fit_pairwise(
-    rows: Rows, centre: Array, scale: Array | None, method: Method, keep: Keep, names: Names | None
-) -> Components:
-    covariance, n = pairwise_covariance(rows, centre, bool(method.centered), names)
-    dof = method.dof(n, len(centre), keep)
+def _fit_pairwise(rows: Rows, centre: Array, scale: Array | None, method: Method) -> Components:
+    covariance, n = pairwise_covariance(rows, centre, bool(method.centered), method.names)
+    dof = method.dof(n, len(centre))
     if scale is not None:
         covariance *= np.outer(scale, scale)
     values, axes = np.linalg.eigh(covariance)
@@ -236,6 +224,6 @@ def _fit_pairwise(
             'under rows="pairwise" the covariance of X is not positive semidefinite: '
             'use rows="complete", algorithm="als" or ppca'
         )
-    spectrum = cut_spectrum(dof * values[::-1][:dof].clip(0), axes[:, ::-1], keep)
+    spectrum = cut_spectrum(dof * values[::-1][:dof].clip(0), axes[:, ::-1], method.keep)
     weight = n * (1.0 if rows.weights is None else rows.weights.mean())
     return components_of(spectrum, centre, scale, n, dof, weight)

@@ -38,6 +38,8 @@ class Regression:
     """The mean, least and greatest value of each column of X, if they came free."""
     scores: Array | None = None
     """Those of the training rows, a column for each component, if they came free."""
+    mse: Array | None = None
+    """Of X and Y under cross-validation, for 0 to k components; NaN where a fold falls short."""
 
     @property
     def slopes(self) -> Array:
@@ -45,6 +47,7 @@ class Regression:
 
     @property
     def pctvar(self) -> Array:
+        """The share of the variance of X (first row) and of Y that each component explains."""
         pairs = (self.x_loadings, self.x_squares), (self.y_loadings, self.y_squares)
         return np.array([np.vecdot(rows, rows) / (total or 1.0) for rows, total in pairs])
 
@@ -62,6 +65,9 @@ class Regression:
         return replace(self, rank=min(self.rank, k), scores=scores, **first)
 
     def warn_if_short(self) -> None:
+        if self.mse is not None and np.isnan(self.mse[1, self.rank]):
+            most = np.isfinite(self.mse[1, : self.rank]).sum() - 1
+            warn(f"a fold of cv supports only {most} components, so the error is NaN beyond that")
         if self.rank < len(self.weights):
             warn(
                 f"PLS stops at rank {self.rank}, as nothing more in X bears on Y: "

@@ -69,7 +69,7 @@ def fit_ppca(
     with np.errstate(all="ignore"), serial_blas(Rows(Y).large):
         observed = None if np.isfinite(Y.sum()) else observe(Rows(Y), what, names)
     if observed is None or observed.complete.all():
-        fit = closed_form(fit_components(Y, Method(), Keep(k), names)[0], what)
+        fit = closed_form(fit_components(Y, Method(Keep(k), names))[0], what)
         iteration.report("PPCA", 0, True)
         return fit, Rows(Y).project(fit.components.mean, fit.components.coeff).scores
     _require_variance(observed.variance.sum(), what)

@@ -212,14 +212,14 @@ class Predictor(Step):
 
     @property
     def has_probabilities(self) -> bool:
-        return False
+        return self.classifies
 
     def values(self, Z: Array) -> Array:
         """A column for each response or class. The label is the first class of greatest value."""
         raise NotImplementedError
 
     def probabilities(self, values: Array) -> Array:
-        raise NotImplementedError
+        return values
 
 
 class LinearPredictor(Predictor):

@@ -30,8 +30,6 @@ class Select(Step):
     positional_options = ("columns",)
     saved: ClassVar = {"indices_": "k:int64"}
 
-    indices_: Array
-
     def __init__(self, columns: Any) -> None:
         self.columns = columns
 
@@ -81,9 +79,6 @@ class Standardize(Step):
     channelwise = True
     screens_input = True
     saved: ClassVar = {"mean_": "p", "scale_": "p"}
-
-    mean_: Array
-    scale_: Array
 
     def __init__(self, center: bool = True, scale: bool = True) -> None:
         self.center = center
@@ -135,9 +130,6 @@ class Absorbance(Step):
     channelwise = True
     screens_input = True
     saved: ClassVar = {"reference_": "p", "dark_": "p"}
-
-    reference_: Array
-    dark_: Array
 
     def __init__(self, reference: Any = 1, dark: Any = 0) -> None:
         self.reference = reference

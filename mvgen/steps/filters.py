@@ -1,7 +1,5 @@
 """Linear filters along a spectrum."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from itertools import pairwise
 from typing import ClassVar

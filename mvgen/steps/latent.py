@@ -105,23 +105,22 @@ class Latent(Step):
 
     def statistics(self, Z: Array) -> tuple[Array, Array]:
         """T² and Q of each row."""
-        centred = Z - self.mean_
-        scores = centred @ self.projection_
-        residuals = self._residuals(centred, scores)
+        _, scores, residuals = self._decomposed(Z)
         return np.vecdot(scores, scores / self._variances), np.vecdot(residuals, residuals)
 
     def channel_contributions(self, Z: Array) -> tuple[Array, Array]:
         """Each channel's part of T² and of Q: two arrays shaped like Z."""
+        centred, scores, residuals = self._decomposed(Z)
+        return centred * ((scores / self._variances) @ self.projection_.T), residuals**2
+
+    def _decomposed(self, Z: Array) -> tuple[Array, Array, Array]:
+        """The centred rows, their scores, and their residuals in the units of Q."""
         centred = Z - self.mean_
         scores = centred @ self.projection_
-        t2 = centred * ((scores / self._variances) @ self.projection_.T)
-        return t2, self._residuals(centred, scores) ** 2
-
-    def _residuals(self, centred: Array, scores: Array) -> Array:
         if not self.has_residual_:
-            return np.zeros_like(centred)
-        residuals = centred - scores @ self.reconstruction_
-        return residuals if self.residual_scale_ is None else residuals * self.residual_scale_
+            return centred, scores, np.zeros_like(centred)
+        residuals, scale = centred - scores @ self.reconstruction_, self.residual_scale_
+        return centred, scores, residuals if scale is None else residuals * scale
 
     @property
     def _variances(self) -> Array:

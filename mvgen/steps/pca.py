@@ -1,8 +1,7 @@
 """The steps PCA and PPCA."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,16 +16,14 @@ from mvgen.linalg.eigen import Keep, cut_spectrum
 from mvgen.linalg.floats import Array
 from mvgen.linalg.moments import moments_of
 from mvgen.linalg.passes import Rows
+from mvgen.matlab.pca import PCAResult
+from mvgen.matlab.ppca import PPCAResult
 from mvgen.solvers.iteration import Iteration
 from mvgen.solvers.pca import Components, Method, fit_components, fit_moments
 from mvgen.solvers.ppca import Probabilistic, fit_ppca, residual_sizes
 from mvgen.steps import alarms
 from mvgen.steps.base import Pass
 from mvgen.steps.latent import Latent
-
-if TYPE_CHECKING:
-    from mvgen.matlab.pca import PCAResult
-    from mvgen.matlab.ppca import PPCAResult
 
 
 class Principal(Latent):
@@ -76,6 +73,7 @@ class Principal(Latent):
         return Training(rows, names)
 
 
+@dataclass(eq=False, repr=False)
 class PCA(Principal):
     """Principal components: `n_components` of them, enough for `explained` percent, or else all.
 
@@ -86,28 +84,20 @@ class PCA(Principal):
     row_options = ("weights", "score0")
     unsaved_options = ("weights", "coeff0", "score0")
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        explained: float | None = None,
-        algorithm: str | None = None,
-        centered: bool = True,
-        rows: str = "complete",
-        weights: Any = None,
-        variable_weights: Any = None,
-        coeff0: Any = None,
-        score0: Any = None,
-        max_iter: int = 1000,
-        tol_fun: float = 1e-6,
-        tol_x: float = 1e-6,
-        display: str = "off",
-    ) -> None:
-        self.n_components, self.explained, self.algorithm = n_components, explained, algorithm
-        self.centered, self.rows = centered, rows
-        self.weights, self.variable_weights = weights, variable_weights
-        self.coeff0, self.score0 = coeff0, score0
-        self.max_iter, self.tol_fun, self.tol_x, self.display = max_iter, tol_fun, tol_x, display
+    n_components: int | None = None
+    _: KW_ONLY
+    explained: float | None = None
+    algorithm: str | None = None
+    centered: bool = True
+    rows: str = "complete"
+    weights: Any = None
+    variable_weights: Any = None
+    coeff0: Any = None
+    score0: Any = None
+    max_iter: int = 1000
+    tol_fun: float = 1e-6
+    tol_x: float = 1e-6
+    display: str = "off"
 
     @classmethod
     def from_arrays(
@@ -142,9 +132,8 @@ class PCA(Principal):
         spectrum = cut_spectrum(variances, coeff, Keep(k))
         dof = len(variances)
         step = cls(k, variable_weights=variable_weights)
-        step._adopt(
-            Components(mean, coeff, scale, variances, spectrum.total, spectrum.tail, 0, dof)
-        )
+        fit = Components(mean, coeff, scale, variances, spectrum.total, spectrum.tail, 0, dof)
+        step._adopt(fit)
         step.n_samples_ = None if n_samples is None else int(n_samples)
         if dof == k and step.n_samples_ != k + 1:  # the dropped variances were not given
             step.q_shape_ = None
@@ -154,14 +143,8 @@ class PCA(Principal):
 
     @classmethod
     def _of_result(cls, result: PCAResult) -> tuple[Self, Training, Subsample]:
-        method, fit = result.method, result.components
-        step = cls(
-            fit.coeff.shape[1],
-            algorithm=method.algorithm,
-            centered=method.centered,
-            rows=method.rows,
-            variable_weights=method.variable_weights,
-        )
+        fit = result.components
+        step = cls(fit.coeff.shape[1], **result.options)
         step._adopt(fit)
         deviation = np.sqrt(result.residual_variance / fit.mean_weight)
         return step, step._stand_in_rows(result.score, deviation, result.names), result.subsample
@@ -174,10 +157,11 @@ class PCA(Principal):
             explained=None, weights=weights, coeff0=None, score0=None, display="off"
         )
 
-    def _method(self) -> Method:
+    def _method(self, names: Names | None = None) -> Method:
         options = self.algorithm, self.centered, self.rows, self.weights, self.variable_weights
         iteration = Iteration(self.max_iter, self.tol_fun, self.tol_x, self.display)
-        return Method(*options, self.coeff0, self.score0, iteration)
+        keep = Keep(self.n_components, self.explained)
+        return Method(keep, names, *options, self.coeff0, self.score0, iteration)
 
     @property
     def fits_gaps(self) -> bool:  # type: ignore[override]
@@ -212,18 +196,18 @@ class PCA(Principal):
                 raise InputError('explained cannot go with n_components or algorithm="als"')
 
     def learn(self, data: TrainingRows) -> Array | None:
-        method, keep, scores = self._method(), Keep(self.n_components, self.explained), None
+        method, scores = self._method(data.names), None
         if not isinstance(data, Training):
             summary = data.moments(False, 'X, under rows="all",' if self.rows == "all" else None)
             moments, source = complete_rows(data, summary, with_y=False)
             observed = (summary.mean, summary.deviation**2) if summary.has_gaps else None
-            fit = fit_moments(moments, source, method, keep, data.names, observed)
+            fit = fit_moments(moments, source, method, observed)
         elif self.algorithm == "als":
             from mvgen.solvers.als import fit_als
 
-            fit, scores, _ = fit_als(data.X, method, keep, data.names)
+            fit, scores, _ = fit_als(data.X, method)
         else:
-            fit, found = fit_components(data.X, method, keep, data.names)
+            fit, found = fit_components(data.X, method)
             if found is not None and found.bounds is not None:
                 data.summary = Summary.of_moments(found, self.n_features_in_)
             if data.output_wanted:
@@ -255,6 +239,7 @@ def _is_orthonormal(axes: Array) -> bool:
     return bool(np.abs(axes.T @ axes - np.eye(axes.shape[1])).max() <= 0.01)
 
 
+@dataclass(eq=False, repr=False)
 class PPCA(Principal):
     """Probabilistic PCA, which learns from rows with gaps. It has the options of `mvgen.ppca`."""
 
@@ -263,23 +248,14 @@ class PPCA(Principal):
     saved: ClassVar = {"noise_variance_": float, "signal_variance_": "k"}
     unsaved_options = ("w0",)
 
-    noise_variance_: float
-    signal_variance_: Array
-    """The model's variance along each axis, without the noise."""
-
-    def __init__(
-        self,
-        n_components: int,
-        *,
-        w0: Any = None,
-        v0: float | None = None,
-        max_iter: int = 1000,
-        tol_fun: float = 1e-6,
-        tol_x: float = 1e-6,
-        display: str = "off",
-    ) -> None:
-        self.n_components, self.w0, self.v0 = n_components, w0, v0
-        self.max_iter, self.tol_fun, self.tol_x, self.display = max_iter, tol_fun, tol_x, display
+    n_components: int = field()  # without the default that `Latent` has
+    _: KW_ONLY
+    w0: Any = None
+    v0: float | None = None
+    max_iter: int = 1000
+    tol_fun: float = 1e-6
+    tol_x: float = 1e-6
+    display: str = "off"
 
     @classmethod
     def _of_result(cls, result: PPCAResult) -> tuple[Self, Training, Subsample]:
@@ -308,7 +284,7 @@ class PPCA(Principal):
 
     def _adopt_model(self, fit: Probabilistic, q: Array) -> None:
         self._adopt(fit.components)
-        self.noise_variance_, self.signal_variance_ = fit.noise, fit.lengths**2
+        self.noise_variance_, self.signal_variance_ = fit.noise, fit.lengths**2  # on each axis
         if self.n_components_ < fit.components.dof and len(q) > 1:
             total = fit.components.total
             self.q_shape_ = alarms.q_shape_from_rows(moments_of(q[:, None] / total), total)

@@ -1,7 +1,6 @@
 """The steps PLS and PLSDA."""
 
-from __future__ import annotations
-
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -31,6 +30,7 @@ DEFAULT_FOLDS = 10
 NARROW = 300  # up to so many columns, PLS works from cross-products even when it has the rows
 
 
+@dataclass(eq=False, repr=False)
 class PLS(Latent, LinearPredictor):
     """Partial least squares by SIMPLS, with the options of `mvgen.plsregress`.
 
@@ -42,30 +42,17 @@ class PLS(Latent, LinearPredictor):
     saved: ClassVar = {"y_loadings_": "m k", "pctvar_": "t k", "vip_": "p", "cv_mse_": "t c?"}
     unsaved_options = ("cv", "mcreps")
 
-    y_loadings_: Array
-    pctvar_: Array
-    """The share of the variance of X (first row) and of Y that each component explains."""
-    vip_: Array
-    cv_mse_: Array | None
-    """The cross-validated error of X (first row) and of Y, for 0, 1, 2... components."""
-
-    def __init__(
-        self,
-        n_components: int | str | None = None,
-        *,
-        intercept: bool = True,
-        cv: Any = None,
-        mcreps: int = 1,
-        seed: int | None = 0,
-        n_jobs: int | None = None,
-        max_components: int = 20,
-    ) -> None:
-        self.n_components, self.max_components = n_components, max_components
-        self.intercept = intercept
-        self.cv, self.mcreps, self.seed, self.n_jobs = cv, mcreps, seed, n_jobs
+    n_components: int | str | None = None
+    _: KW_ONLY
+    intercept: bool = True
+    cv: Any = None
+    mcreps: int = 1
+    seed: int | None = 0
+    n_jobs: int | None = None
+    max_components: int = 20
 
     @classmethod
-    def _of_result(cls, result: PLSResult) -> tuple[Self, Training, Subsample]:
+    def _of_result(cls, result: "PLSResult") -> tuple[Self, Training, Subsample]:
         if cls.classifies:
             raise InputError("a result of plsregress has no classes: use PLS.from_result")
         fit, stats = result.regression, result.stats
@@ -73,7 +60,7 @@ class PLS(Latent, LinearPredictor):
         Y = fit.y_mean + result.xs @ fit.y_loadings + stats.yresiduals
         step = cls(len(fit.weights), intercept=result.intercept)
         step._adopt(fit, Rows(X).total)
-        step.cv_mse_ = result.mse.astype(np.float64) if result.cross_validated else None
+        step.cv_mse_ = result.mse.astype(np.float64) if fit.mse is not None else None
         step.y_is_vector = result.y_is_vector
         data = Training(X, result.names, Responses(Y, result.response_names, result.y_is_vector))
         return step, data, Subsample.of(X, Y, for_limits(len(fit.weights)))
@@ -117,12 +104,11 @@ class PLS(Latent, LinearPredictor):
         k = self._count(moments.count, p)
         fit = fit_moments(moments, source, p, k, self.intercept, summary.precision)
         fit.warn_if_short()
-        self.cv_mse_ = None
         self._adopt(fit, source)
         return None
 
     def _learn_rows(self, data: Training) -> Array | None:
-        from mvgen.solvers.crossval import fit_and_validate, warn_if_unsupported
+        from mvgen.solvers.crossval import fit_and_validate
         from mvgen.solvers.pls import most_components
 
         assert data.target is not None
@@ -130,17 +116,14 @@ class PLS(Latent, LinearPredictor):
         if (choosing := self.n_components == "cv") and cv is None:
             cv = min(DEFAULT_FOLDS, len(rows if data.groups is None else np.unique(data.groups)))
         repeats = partitions(cv, data.X, data.target.truth, self.mcreps, self.seed, data.groups)
-        fit, mse = fit_and_validate(rows, k, self.intercept, repeats, self.n_jobs, data.names)
-        self.cv_mse_ = mse
+        fit = fit_and_validate(rows, k, self.intercept, repeats, self.n_jobs, data.names)
         if choosing:
-            fit = fit.cut(_fewest_good(mse))
+            fit = fit.cut(_fewest_good(fit.mse))
             if fit.rank == self.max_components < most_components(*data.X.shape):
                 warn(
                     f"{self.describe()} stopped at max_components={self.max_components} with its "
                     "cross-validated error still falling: a higher max_components may do better"
                 )
-        elif mse is not None:
-            warn_if_unsupported(mse[:, : fit.rank + 1])
         fit.warn_if_short()
         if fit.extent is not None:
             data.summary = Summary.of_extent(len(rows), fit.extent[0], fit.extent[1:])
@@ -163,11 +146,12 @@ class PLS(Latent, LinearPredictor):
         most = most_components(n, p, self.n_components)
         return int(self.n_components or most)
 
-    def _adopt(self, fit: Regression, source: Source) -> None:
+    def _adopt(self, fit: "Regression", source: Source) -> None:
         self.mean_, self.bias_, self.weights_ = fit.x_mean, fit.y_mean, fit.slopes
         self.projection_, self.reconstruction_ = fit.weights.T, fit.x_loadings
         self.score_variance_, self.n_samples_ = fit.score_variance, fit.n_samples
-        self.y_loadings_, self.pctvar_, self.vip_ = fit.y_loadings.T, fit.pctvar, fit.vip
+        self.y_loadings_, self.vip_ = fit.y_loadings.T, fit.vip
+        self.pctvar_, self.cv_mse_ = fit.pctvar, fit.mse
 
         def q_moments(rows: Rows) -> Moments:
             model = fit.x_mean, fit.weights.T, fit.x_loadings

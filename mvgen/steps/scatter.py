@@ -1,9 +1,7 @@
 """Scatter corrections: steps that divide each row by a measure of its size."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -45,7 +43,7 @@ class RowScaler(Step):
         if not data.raw:
             self.floor_ = 1e-3 * data.total(self._sizes).least_real()
 
-    def _sizes(self, data: Training) -> _Sizes:
+    def _sizes(self, data: Training) -> "_Sizes":
         return _Sizes.of(map_blocks(lambda Z: self.measure(Z)[2], data.X))
 
     def margins(self, Z: Array) -> Array:
@@ -70,13 +68,13 @@ class _Sizes:
     least: Array
 
     @classmethod
-    def of(cls, sizes: Array) -> _Sizes:
+    def of(cls, sizes: Array) -> Self:
         sizes = sizes[(sizes > 0) & (sizes < np.inf)]
         exponents, least = sizes.view(np.int64) >> 52, np.full(2**11, np.inf)
         np.minimum.at(least, exponents, sizes)
         return cls(np.bincount(exponents, minlength=len(least)), least)
 
-    def __add__(self, other: _Sizes) -> _Sizes:
+    def __add__(self, other: Self) -> "_Sizes":
         return _Sizes(self.counts + other.counts, np.minimum(self.least, other.least))
 
     def least_real(self) -> float:
@@ -126,8 +124,6 @@ class MSC(RowScaler):
     example = "msc"
     spectrum_options = ("reference",)
     saved: ClassVar = {"reference_": "p"}
-
-    reference_: Array
 
     def __init__(self, reference: Any = None) -> None:
         self.reference = reference

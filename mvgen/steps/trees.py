@@ -1,5 +1,6 @@
 """Decision trees: our own, and trees and forests that another library fitted."""
 
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -30,17 +31,10 @@ class TreeModel(Predictor):
     def n_values_(self) -> int:
         return self.nodes_.value.shape[1]
 
-    @property
-    def has_probabilities(self) -> bool:
-        return self.classifies
-
     def values(self, Z: Array) -> Array:
         from mvgen.solvers.cart import mean_of_trees
 
         return mean_of_trees(self.nodes_, Z)
-
-    def probabilities(self, values: Array) -> Array:
-        return values
 
     @property
     def expected_misses(self) -> float:
@@ -118,6 +112,7 @@ def require_node_count(n_nodes: int) -> None:
         raise InputError(f"it has {n_nodes:,} nodes; the limit is {MAX_TREE_NODES:,}")
 
 
+@dataclass(eq=False, repr=False)
 class Tree(TreeModel):
     """A classification tree: CART with the Gini index, as MATLAB's `fitctree` grows it.
 
@@ -129,17 +124,10 @@ class Tree(TreeModel):
     example = "tree(max_depth=4)"
     classifies = True
 
-    def __init__(
-        self,
-        max_depth: int | None = None,
-        min_leaf_size: int = 1,
-        min_parent_size: int = 10,
-        max_splits: int | None = None,
-    ) -> None:
-        self.max_depth = max_depth
-        self.min_leaf_size = min_leaf_size
-        self.min_parent_size = min_parent_size
-        self.max_splits = max_splits
+    max_depth: int | None = None
+    min_leaf_size: int = 1
+    min_parent_size: int = 10
+    max_splits: int | None = None
 
     def check_options(self) -> None:
         require_whole("min_leaf_size", self.min_leaf_size, 1)

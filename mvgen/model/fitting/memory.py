@@ -1,7 +1,5 @@
 """One block of rows on its way through a fit. A table in memory is a single such block."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +22,7 @@ class InMemory(Training):
     def classes(self) -> Array:
         return self.labels.classes
 
-    def for_response(self, column: int, n_heads: int) -> InMemory:
+    def for_response(self, column: int, n_heads: int) -> "InMemory":
         """The same rows with one head's column of y."""
         if self.target is None:
             return self
@@ -32,7 +30,7 @@ class InMemory(Training):
             raise InputError(f"y has {self.Y.shape[1]} columns, but the model has {n_heads} heads")
         return replace(self, target=Responses(self.Y[:, [column]], None, is_vector=True))
 
-    def for_step(self, step: Step, following: Step | None) -> InMemory:
+    def for_step(self, step: Step, following: Step | None) -> "InMemory":
         """The rows in a form that the step can take, or an error."""
         if not (step.screens_input or step.frozen):
             in_step(step, self.require_finite)
@@ -42,7 +40,7 @@ class InMemory(Training):
         self.output_wanted = output_wanted
         return step.learn(self)
 
-    def after(self, step: Step, output: Array | None, fillers: tuple[Step, ...]) -> InMemory:
+    def after(self, step: Step, output: Array | None, fillers: tuple[Step, ...]) -> "InMemory":
         """What the fitted step makes of the rows. `output` is that, if its fit had it to hand."""
         if not len(self.X):
             output = np.empty((0, step.n_features_out_))
@@ -58,7 +56,7 @@ class InMemory(Training):
     def finish(self) -> None:
         """Nothing is left to do: each step's input was screened as it came."""
 
-    def pick(self, rows: Array) -> InMemory:
+    def pick(self, rows: Array) -> "InMemory":
         target = None if self.target is None else self.target.pick(rows)
         groups = None if self.groups is None else self.groups[rows]
         return InMemory(self.X[rows], None, target, self.raw, groups)

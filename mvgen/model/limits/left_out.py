@@ -1,7 +1,5 @@
 """What a fitted chain would have said of each of its training rows, had it never seen the row."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
@@ -41,7 +39,7 @@ class LeftOut:
     def _latent(self) -> Latent:
         return cast("Latent", self.chain.latent)
 
-    def past_fixed_steps(self) -> LeftOut:
+    def past_fixed_steps(self) -> "LeftOut":
         """The same without the leading steps that no fold would change, which then run once."""
         steps, data = list(self.chain.steps), self.data
         while len(steps) > 1 and _is_fixed(steps[0]):
