@@ -7,19 +7,14 @@ import numpy as np
 
 from mvgen.data.blocks import NEEDS_ALL_ROWS
 from mvgen.data.folds import Fold, group_numbers, partitions, require_apart
-from mvgen.data.inputs import Labels, as_labels, as_responses, training_rows
+from mvgen.data.inputs import as_target, training_rows
 from mvgen.data.sources import as_blocks
 from mvgen.errors import InputError, distinct_warnings
 from mvgen.linalg.floats import Array
 from mvgen.model.base import BaseModel, Model
 from mvgen.model.fit import aligned
 from mvgen.model.functions import REGRESS
-from mvgen.model.metrics import (
-    CROSS_VALIDATION,
-    Metrics,
-    classification_metrics,
-    regression_metrics,
-)
+from mvgen.model.metrics import CROSS_VALIDATION, Metrics, metrics_of
 from mvgen.model.pipeline import Pipeline
 
 
@@ -46,8 +41,7 @@ def cross_validate(
     if (blocks := as_blocks(X)) is not None and blocks.whole is None:
         raise InputError(f"cross-validation {NEEDS_ALL_ROWS}")
     rows, names = training_rows(X)
-    read = as_labels if template.heads.classifies else as_responses
-    target: Any = read(y, len(rows))
+    target = as_target(y, len(rows), template.heads.classifies)
     truth = target.truth
     groups = group_numbers(groups, len(rows))
     if not (repeats := partitions(cv, rows, truth, 1, seed, groups)):
@@ -67,10 +61,7 @@ def cross_validate(
         answers.append(_answers(fitted, rows[fold.test]))
     tested = np.concatenate([fold.test for fold in folds])
     order = np.argsort(tested, kind="stable")
-    predicted, truth = np.concatenate(answers)[order], truth[tested[order]]
-    if isinstance(target, Labels):
-        return classification_metrics(CROSS_VALIDATION, predicted, truth, target.classes)
-    return regression_metrics(CROSS_VALIDATION, predicted, truth, target.names, target.is_vector)
+    return metrics_of(CROSS_VALIDATION, np.concatenate(answers)[order], target.pick(tested[order]))
 
 
 def _template(model: BaseModel) -> Model:

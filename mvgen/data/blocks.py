@@ -11,8 +11,7 @@ import numpy as np
 from mvgen.data.checks import as_numbers
 from mvgen.data.frames import Names, column_names, column_order
 from mvgen.data.inputs import (
-    Labels,
-    Responses,
+    Target,
     plain_labels,
     query_rows,
     response_names,
@@ -148,13 +147,13 @@ class Held(Mapped):
 
     spare_cells = 2**25
 
-    def __init__(self, X: Array, names: Names | None, target: Responses | Labels | None) -> None:
+    def __init__(self, X: Array, names: Names | None, target: Target | None) -> None:
         """It is open already, since its table and target have been checked."""
         super().__init__(X)
         self.names, self.width = names, X.shape[1]
         if target is not None:
             self.y, self.y_ndim = target.truth, target.truth.ndim
-            self.classes = getattr(target, "classes", None)
+            self.classes = target.classes
 
 
 def is_large_and_mapped(X: Any) -> bool:

@@ -63,49 +63,44 @@ def per_channel(values: Any, width: int, names: Names | None, what: str) -> Arra
 
 
 @dataclass(frozen=True)
-class Responses:
-    """Measured values: `Y` is finite float64, with a column for each response."""
+class Target:
+    """What is known of each row: its class, or else its measured values."""
 
-    Y: Array
-    names: Names | None
-    is_vector: bool
-
-    @property
-    def truth(self) -> Array:
-        return self.Y
-
-    def pick(self, rows: Array) -> Self:
-        return replace(self, Y=self.Y[rows])
-
-
-@dataclass(frozen=True)
-class Labels:
-    """Known classes: row i belongs to `classes[codes[i]]`, and `classes` is sorted."""
-
-    classes: Array
-    codes: Array
-    names: Names | None
-
-    @property
-    def truth(self) -> Array:
-        return self.codes
+    classes: Array | None
+    truth: Array
+    """Each row's place in `classes`; or finite float64, with a column for each response."""
+    names: Names | None = None
+    is_vector: bool | None = None
+    """Whether measured values came without an axis of responses."""
 
     def pick(self, rows: Array) -> Self:
-        return replace(self, codes=self.codes[rows])
+        return replace(self, truth=self.truth[rows])
+
+    def among(self, known: Array) -> Self:
+        """With places in these classes. Any that they lack are added after them."""
+        assert self.classes is not None
+        own = self.classes.tolist()
+        place = {label: code for code, label in enumerate(dict.fromkeys(known.tolist() + own))}
+        classes = np.array(list(place), dtype=object) if len(place) > len(known) else known
+        return replace(self, classes=classes, truth=np.array([place[c] for c in own])[self.truth])
 
     @cached_property
     def Y(self) -> Array:
-        """One column for each class, 1 in its rows and 0 elsewhere."""
-        n, m = len(self.codes), len(self.classes)
+        """The responses; or a column for each class, 1 in its rows and 0 elsewhere."""
+        if self.classes is None:
+            return self.truth
+        n, m = len(self.truth), len(self.classes)
         if m > MANY_CLASSES and n * m > MOST_CLASS_CELLS:
             raise InputError(
                 f"{m:,} classes are too many: a column for each takes {n * m:,} numbers. Use LDA"
             )
         require_room(n * m, f"a column for each of {m:,} classes")
-        return (self.codes[:, None] == np.arange(m)).astype(np.float64)
+        return (self.truth[:, None] == np.arange(m)).astype(np.float64)
 
 
-def as_responses(y: Any, n_rows: int) -> Responses:
+def as_target(y: Any, n_rows: int, classifies: bool) -> Target:
+    if classifies:
+        return _as_labels(y, n_rows)
     Y, names = as_numbers(y, "y"), response_names(y)
     if Y.ndim not in (1, 2) or len(Y) != n_rows or Y.size == 0:
         raise InputError(f"X has {n_rows} rows, but y has shape {Y.shape}")
@@ -113,7 +108,7 @@ def as_responses(y: Any, n_rows: int) -> Responses:
     Y = Y.reshape(n_rows, -1).astype(np.float64, copy=False)
     if not np.isfinite(Y).all():
         require_finite(Y, "y", names)
-    return Responses(Y, names, is_vector)
+    return Target(None, Y, names, is_vector)
 
 
 def plain_labels(y: Any, what: str = "y") -> Array:
@@ -129,7 +124,7 @@ def plain_labels(y: Any, what: str = "y") -> Array:
     return labels
 
 
-def as_labels(y: Any, n_rows: int) -> Labels:
+def _as_labels(y: Any, n_rows: int) -> Target:
     labels = plain_labels(y)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(f"y must hold a label for each of {n_rows} rows, not shape {labels.shape}")
@@ -137,7 +132,7 @@ def as_labels(y: Any, n_rows: int) -> Labels:
     if len(classes) and classes[0] == "":
         raise LocatedError("y has no label in ", int(codes.argmin()))
     require_classes(classes, n_rows)
-    return Labels(classes, codes, response_names(y))
+    return Target(classes, codes, response_names(y))
 
 
 def require_classes(classes: Array, n_rows: int | None = None) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mvgen.data.checks import column_label, require_finite
 from mvgen.data.frames import Names
-from mvgen.data.inputs import Labels, Responses
+from mvgen.data.inputs import Target
 from mvgen.data.summary import Summary, summarise, summarise_with_deviations, with_deviations
 from mvgen.errors import InputError, LocatedError
 from mvgen.linalg.floats import EPS, Array, too_large
@@ -69,7 +69,7 @@ class Training(TrainingRows):
     """n x p, float32 or float64, in any layout. It may be the user's memory: never write to it."""
     names: Names | None = None
     """The columns' names, for as long as the columns are still the user's."""
-    target: Responses | Labels | None = None
+    target: Target | None = None
     raw: bool = True
     """No earlier step has done arithmetic on X."""
     groups: Array | None = None
@@ -90,14 +90,9 @@ class Training(TrainingRows):
         return self.target.Y
 
     @property
-    def truth(self) -> Array | None:
-        """The responses, or the rows' class numbers."""
+    def truth(self) -> Any:
+        """The responses, or the rows' class numbers; None if no step needs them."""
         return None if self.target is None else self.target.truth
-
-    @property
-    def labels(self) -> Labels:
-        assert isinstance(self.target, Labels)
-        return self.target
 
     def total(self, work: Callable[["Training"], Any]) -> Any:
         return work(self)

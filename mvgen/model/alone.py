@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar, Self
 
-from mvgen.data.inputs import as_responses
+from mvgen.data.inputs import as_target
 from mvgen.data.subsample import Subsample
 from mvgen.data.training import Training
 from mvgen.model.base import BaseModel, Classifying, Monitoring, Predicting, Transforming
@@ -47,7 +47,7 @@ class FromResult(Alone):
         sample = Sample.of(data) if len(data.X) > 1 else None
         step.with_arrays(data.X.shape[1], record=Record.of(data, sample))
         _, X, y = subsample.rows()
-        rows = InMemory(X, None, as_responses(y, len(X)) if step.supervised else None)
+        rows = InMemory(X, None, as_target(y, len(X), False) if step.supervised else None)
         validate_limits(step.chain, rows, None if step.supervised else y, subsample.share)
         return step
 

@@ -1,6 +1,7 @@
 """A model's metrics on a table, which may come in blocks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,18 +9,13 @@ import numpy as np
 
 from mvgen.data.blocks import Block, Blocks, stack_y
 from mvgen.data.frames import as_frame, column_order, in_row_order, match_columns, row_labels
-from mvgen.data.inputs import as_labels, as_responses, query_rows
+from mvgen.data.inputs import as_target, query_rows
 from mvgen.data.sources import as_blocks
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 from mvgen.model.functions import CLASSIFY, REGRESS
 from mvgen.model.heads import Heads
-from mvgen.model.metrics import (
-    ClassificationMetrics,
-    Metrics,
-    classification_metrics,
-    regression_metrics,
-)
+from mvgen.model.metrics import Metrics, metrics_of
 from mvgen.model.profile import Record
 
 
@@ -38,15 +34,19 @@ def evaluate(heads: Heads, record: Record, X: Any, y: Any, kind: str) -> Metrics
         predicted, y = _answers_and_y(heads, record, formula, blocks, y)
     if y is None:
         raise InputError("scoring needs y")
+    measured: Any = as_target(y, len(predicted), heads.classifies)
     if heads.classifies:
-        return _label_metrics(kind, heads.classes_, predicted, y)
-    measured = as_responses(y, len(predicted))
+        (known,), given = heads.classes_[:1].tolist(), measured.classes[:1].tolist()
+        if not given or isinstance(known, str) != isinstance(given[0], str):
+            raise InputError(f"the model's labels are like {known!r}, but y holds {given}")
+        # A class that the model never saw gets a row of its own in the confusion table.
+        return metrics_of(kind, predicted, measured.among(heads.classes_))
     if measured.Y.shape != predicted.shape:
         raise InputError(
             f"y has {measured.Y.shape[1]} columns, but the model predicts {predicted.shape[1]}"
         )
-    is_vector = record.answers_are_vectors(heads)
-    return regression_metrics(kind, predicted, measured.Y, names or measured.names, is_vector)
+    names, is_vector = names or measured.names, record.answers_are_vectors(heads)
+    return metrics_of(kind, predicted, replace(measured, names=names, is_vector=is_vector))
 
 
 def _answers_and_y(
@@ -67,16 +67,3 @@ def _answers_and_y(
 
     answers, measured = blocks.total(answer)
     return np.concatenate(answers), stack_y(measured)
-
-
-def _label_metrics(kind: str, classes: Array, predicted: Array, y: Any) -> ClassificationMetrics:
-    """A class that the model never saw gets a row of its own in the confusion table."""
-    labels = as_labels(y, len(predicted))
-    known, given = classes.tolist(), labels.classes.tolist()
-    if not given or isinstance(known[0], str) != isinstance(given[0], str):
-        raise InputError(f"the model's labels are like {known[0]!r}, but y holds {given[:1]}")
-    place = {label: index for index, label in enumerate(dict.fromkeys(known + given))}
-    if len(place) > len(known):
-        classes = np.array(list(place), dtype=object)
-    true = np.array([place[label] for label in given])[labels.codes]
-    return classification_metrics(kind, predicted, true, classes)

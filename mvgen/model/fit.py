@@ -10,14 +10,7 @@ from mvgen.data.blocks import Held
 from mvgen.data.checks import as_vector
 from mvgen.data.folds import group_numbers
 from mvgen.data.frames import Names, as_frame, in_row_order, listing, row_labels
-from mvgen.data.inputs import (
-    Labels,
-    as_labels,
-    as_responses,
-    factorize,
-    plain_labels,
-    training_rows,
-)
+from mvgen.data.inputs import Target, as_target, factorize, plain_labels, training_rows
 from mvgen.data.sources import as_blocks
 from mvgen.data.subsample import Size, Subsample, for_limits, for_profile
 from mvgen.data.training import SMALL_CELLS
@@ -108,8 +101,7 @@ def _open(
 
 
 def _in_memory(heads: Heads, y: Any, groups: Any, names: Names | None, X: Array) -> InMemory:
-    read: Any = as_labels if heads.classifies else as_responses
-    target = read(y, len(X)) if _wants_y(heads, given=y is not None) else None
+    target = as_target(y, len(X), heads.classifies) if _wants_y(heads, y is not None) else None
     return InMemory(X, names, target, groups=group_numbers(groups, len(X)))
 
 
@@ -132,9 +124,7 @@ def _validate(chain: Chain, subsample: Subsample, groups: Array | None) -> None:
     data = InMemory(X, groups=None if groups is None else groups[places])
     if latent.frozen:
         return validate_on_sample(chain, data)
-    if y is not None and chain.last.classifies:
-        data.target = Labels(*factorize(y, "y"), None)
-    elif y is not None:
-        data.target = as_responses(y, len(y))
+    if y is not None:
+        data.target = Target(*factorize(y, "y")) if chain.last.classifies else Target(None, y)
     weights = None if latent.weights is None else as_vector(latent.weights, "weights")[places]
     return validate_limits(chain, data, weights, subsample.share)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from mvgen.data.frames import Names
-from mvgen.data.inputs import MANY_CLASSES
+from mvgen.data.inputs import MANY_CLASSES, Target
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 from mvgen.model.display import TextTable
@@ -134,10 +134,11 @@ class ClassificationMetrics(Metrics):
         )
 
 
-def regression_metrics(
-    kind: str, predicted: Array, measured: Array, names: Names | None, is_vector: bool
-) -> RegressionMetrics:
-    """From two matrices with a column for each response."""
+def metrics_of(kind: str, predicted: Array, target: Target) -> Metrics:
+    """`predicted` is shaped as the target's truth, with NaN or -1 in an unanswered row."""
+    if target.classes is not None:
+        return _class_metrics(kind, predicted, target.truth, target.classes)
+    measured = target.truth
     answered = ~np.isnan(predicted[:, 0])
     if not answered.any():
         raise InputError("the model answers none of the rows, so it cannot be scored")
@@ -146,17 +147,14 @@ def regression_metrics(
         rmse, deviation = np.sqrt(np.mean(errors**2, axis=0)), truth.std(axis=0)
         r2 = np.where(np.ptp(truth, axis=0) > 0, 1 - (rmse / deviation) ** 2, np.nan)
     figures: list[Any] = [rmse, errors.mean(axis=0), r2]
-    if is_vector:
+    if target.is_vector:
         predicted, measured = predicted[:, 0], measured[:, 0]
         figures = [figure.item() for figure in figures]
     counts = len(answered), int((~answered).sum())
-    return RegressionMetrics(kind, *counts, predicted, measured.copy(), names, *figures)
+    return RegressionMetrics(kind, *counts, predicted, measured.copy(), target.names, *figures)
 
 
-def classification_metrics(
-    kind: str, predicted: Array, true: Array, classes: Array
-) -> ClassificationMetrics:
-    """From indices into `classes`, with -1 for an unanswered row."""
+def _class_metrics(kind: str, predicted: Array, true: Array, classes: Array) -> Metrics:
     answered = predicted >= 0
     smallest_type = np.min_scalar_type(-1 - np.bincount(true).max(initial=0))
     confusion = np.zeros(2 * classes.shape, smallest_type if len(classes) > MANY_CLASSES else int)

@@ -50,7 +50,7 @@ class Step(Estimator):
     supervised: ClassVar[bool] = False
     """`learn` needs `data.Y`."""
     classifies: ClassVar[bool] = False
-    """`learn` needs `data.labels`; `classes_` is set before it is called."""
+    """`learn` needs `data.truth`; `classes_` is set before it is called."""
     screens_input: ClassVar[bool] = False
     """`learn` meets NaN and infinity itself (`data.require_finite` words the error). Otherwise it
     is given finite rows only."""

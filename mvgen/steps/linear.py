@@ -76,7 +76,7 @@ class LDA(LinearPredictor):
         self.bias_ = np.log(sizes / n) - (white_centres**2).sum(axis=1) / 2
 
     def _class_totals(self, data: Training) -> tuple[Array, Array]:
-        X, codes, m = data.X, data.labels.codes, len(self.classes_)
+        X, codes, m = data.X, data.truth, len(self.classes_)
         totals = np.zeros((m, X.shape[1]))
         for rows in row_blocks(len(X), max(X.shape[1], m)):
             totals += (np.arange(m)[:, None] == codes[rows]) @ (X[rows] - self.mean_)
@@ -84,7 +84,7 @@ class LDA(LinearPredictor):
 
     def _within_factor(self, centres: Array, data: Training) -> Triangle:
         def from_centres(rows: slice) -> tuple[Array, Array]:
-            X = data.X[rows] - self.mean_ - centres[data.labels.codes[rows]]
+            X = data.X[rows] - self.mean_ - centres[data.truth[rows]]
             return X, X[:, :0]
 
         return Triangle.of(from_centres, len(data.X))

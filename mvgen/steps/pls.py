@@ -8,7 +8,7 @@ import numpy as np
 from mvgen.data.blocks import block_height
 from mvgen.data.checks import require_choice, require_whole
 from mvgen.data.folds import partitions
-from mvgen.data.inputs import Responses
+from mvgen.data.inputs import Target
 from mvgen.data.subsample import Subsample, for_limits
 from mvgen.data.summary import Summary
 from mvgen.data.training import Training, TrainingRows, complete_rows
@@ -62,7 +62,7 @@ class PLS(Latent, LinearPredictor):
         step._adopt(fit, Rows(X).total)
         step.cv_mse_ = result.mse.astype(np.float64) if fit.mse is not None else None
         step.y_is_vector = result.y_is_vector
-        data = Training(X, result.names, Responses(Y, result.response_names, result.y_is_vector))
+        data = Training(X, result.names, Target(None, Y, result.response_names, result.y_is_vector))
         return step, data, Subsample.of(X, Y, for_limits(len(fit.weights)))
 
     @property
@@ -111,11 +111,10 @@ class PLS(Latent, LinearPredictor):
         from mvgen.solvers.crossval import fit_and_validate
         from mvgen.solvers.pls import most_components
 
-        assert data.target is not None
         rows, k, cv = data.rows(with_y=True), self._count(*data.X.shape), self.cv
         if (choosing := self.n_components == "cv") and cv is None:
             cv = min(DEFAULT_FOLDS, len(rows if data.groups is None else np.unique(data.groups)))
-        repeats = partitions(cv, data.X, data.target.truth, self.mcreps, self.seed, data.groups)
+        repeats = partitions(cv, data.X, data.truth, self.mcreps, self.seed, data.groups)
         fit = fit_and_validate(rows, k, self.intercept, repeats, self.n_jobs, data.names)
         if choosing:
             fit = fit.cut(_fewest_good(fit.mse))

@@ -140,7 +140,7 @@ class Tree(TreeModel):
         from mvgen.solvers.cart import grow_tree
 
         data.require_finite(allow_nan=True)
-        self.nodes_ = grow_tree(data.X, data.labels.codes, **self.get_params())
+        self.nodes_ = grow_tree(data.X, data.truth, **self.get_params())
         require_node_count(len(self.nodes_.feature))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mvgen.data.blocks import map_blocks
-from mvgen.data.inputs import Responses
+from mvgen.data.inputs import Target
 from mvgen.data.training import Training
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
@@ -19,8 +19,8 @@ class InMemory(Training):
         return self.X.shape[1]
 
     @property
-    def classes(self) -> Array:
-        return self.labels.classes
+    def classes(self) -> Array | None:
+        return None if self.target is None else self.target.classes
 
     def for_response(self, column: int, n_heads: int) -> "InMemory":
         """The same rows with one head's column of y."""
@@ -28,7 +28,7 @@ class InMemory(Training):
             return self
         if self.Y.shape[1] != n_heads:
             raise InputError(f"y has {self.Y.shape[1]} columns, but the model has {n_heads} heads")
-        return replace(self, target=Responses(self.Y[:, [column]], None, is_vector=True))
+        return replace(self, target=Target(None, self.Y[:, [column]], is_vector=True))
 
     def for_step(self, step: Step, following: Step | None) -> "InMemory":
         """The rows in a form that the step can take, or an error."""

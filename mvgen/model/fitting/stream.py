@@ -11,7 +11,7 @@ import numpy as np
 
 from mvgen.data.blocks import NEEDS_ALL_ROWS, Block, Blocks, map_blocks, stack_y
 from mvgen.data.frames import Names
-from mvgen.data.inputs import Labels, Responses, as_responses, factorize, require_classes
+from mvgen.data.inputs import Target, as_target, factorize, require_classes
 from mvgen.data.subsample import Size, Subsample
 from mvgen.data.summary import Summary
 from mvgen.data.training import Training, TrainingRows
@@ -144,16 +144,15 @@ class _Route:
             data = replace(self.end, X=Z, target=target, groups=groups, first_row=first_row)
         return data.for_response(*self.response) if self.response else data
 
-    def _target(self, block: Block) -> Responses | Labels | None:
+    def _target(self, block: Block) -> Target | None:
         if block.y is None or self.classes is None:
-            return None if block.y is None else as_responses(block.y, len(block.X))
+            return None if block.y is None else as_target(block.y, len(block.X), False)
         if self.coded:
-            return Labels(self.classes, block.y, None)
-        found, codes = factorize(block.y.ravel(), "y")
-        place = {label: code for code, label in enumerate(self.classes.tolist())}
-        if unknown := [label for label in found.tolist() if label not in place]:
+            return Target(self.classes, block.y)
+        target: Any = Target(*factorize(block.y.ravel(), "y")).among(self.classes)
+        if unknown := target.classes[len(self.classes) :].tolist():
             raise InputError(f"the label {unknown[0]!r} was not there when y was first read")
-        return Labels(self.classes, np.array([place[c] for c in found.tolist()])[codes], None)
+        return target
 
     def _prepared(self, data: InMemory) -> InMemory:
         if len(self.steps) == 1:

@@ -9,7 +9,6 @@ from typing import cast
 import numpy as np
 
 from mvgen.data.folds import group_folds, row_folds
-from mvgen.data.inputs import Labels
 from mvgen.errors import InputError, held_warnings
 from mvgen.linalg.floats import Array
 from mvgen.linalg.passes import Rows, in_row_space
@@ -94,7 +93,7 @@ class LeftOut:
         if data.groups is not None and units > 1:
             return group_folds(data.groups, n_folds)
         Z, scale = latent_input(self.chain, data.X), self._latent.residual_scale_
-        classes = data.target.codes if isinstance(data.target, Labels) else None
+        classes = None if data.classes is None else data.truth
         return row_folds(Z if scale is None else Z * scale, self.fitted[rows, 1], classes, n_folds)
 
     def _refit(self, data: InMemory, rows: Array, n_usable: int) -> Chain | None:

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from mvgen.data.inputs import Responses
+from mvgen.data.inputs import Target
 from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain
 from mvgen.model.fitting.memory import InMemory
@@ -56,7 +56,7 @@ def _stand_in(chain: Chain, Z: Array, groups: Array | None) -> LeftOut | None:
     last: Step = PCA(k, centered=getattr(latent, "centered", True))
     if isinstance(latent, LinearPredictor):  # its own predictions lead PLS to much the same axes
         last = PLS(k, intercept=getattr(latent, "intercept", True))
-        target = Responses(latent.values(Z), None, is_vector=False)
+        target = Target(None, latent.values(Z))
     if latent.residual_scale_ is not None:
         Z = Z * latent.residual_scale_
     data, steps = InMemory(Z, None, target, False, groups), [last]
