@@ -115,9 +115,13 @@ class Chunks(Blocks):
         start = 0
         for X, y in pairs:
             what = f"the chunk that starts at row {start}"
-            yield from cut(
-                _aligned(X, self.width, self.names, start), self._part(y, X, what), start
-            )
+            if self.names:
+                X = match_columns(X, self.names, what)
+            if X.shape[1] != self.width:
+                raise InputError(f"{what} has {X.shape[1]} columns, not {self.width}")
+            with rows_counted_from(start):
+                X = X if isinstance(X, np.ndarray) else as_numbers(X)
+            yield from cut(X, self._part(y, X, what), start)
             start += len(X)
 
     def _part(self, y: Any, X: Any, what: str) -> Array | None:
@@ -206,16 +210,6 @@ def _table_and_y(item: Any, number: int) -> tuple[Any, Any]:
             f"chunk {number} must be a table of rows or an (X, y) pair, but has shape {X.shape}"
         )
     return X, y
-
-
-def _aligned(X: Any, width: int, names: Names | None, first_row: int) -> Array:
-    what = f"the chunk that starts at row {first_row}"
-    if names:
-        X = match_columns(X, names, what)
-    if X.shape[1] != width:
-        raise InputError(f"{what} has {X.shape[1]} columns, not {width}")
-    with rows_counted_from(first_row):
-        return X if isinstance(X, np.ndarray) else as_numbers(X)
 
 
 def _joined(blocks: Iterator[Block], least: int) -> Iterator[Block]:

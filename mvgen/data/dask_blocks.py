@@ -68,7 +68,7 @@ class DaskBlocks(Blocks):
         ]
         while len(sums) > 1:
             groups = (sums[start : start + FAN_IN] for start in range(0, len(sums), FAN_IN))
-            sums = [dask.delayed(_add_all)(*group) for group in groups]
+            sums = [dask.delayed(reduce)(add, group) for group in groups]
         return sums[0].compute()
 
     def answer(self, formula: Callable[[Array], Array], width: int, names: Names | None) -> Any:
@@ -77,8 +77,9 @@ class DaskBlocks(Blocks):
             return DaskBlocks(_sized(X)[None, :]).answer(formula, width, None)[0]
         X = _in_whole_rows(X)
         empty = formula(query_rows(np.empty((0, X.shape[1])), width, None)[0])
+        formula = deepcopy(formula)  # the model may be refitted before this runs
         return X.map_blocks(
-            partial(_answer, deepcopy(formula)),  # the model may be refitted before this runs
+            lambda rows: formula(as_numbers(rows)),
             chunks=(X.chunks[0], *empty.shape[1:]),
             drop_axis=1 if empty.ndim == 1 else None,
             meta=empty,
@@ -125,11 +126,3 @@ def _visit_rows(work: Callable[[Block], Any], first_row: int, X: Any, y: Any = N
 def _visit_y(work: Callable[[Any], Any], first_row: int, y: Any) -> Any:
     with rows_counted_from(first_row):
         return work(plain_y(y))
-
-
-def _add_all(*sums: Any) -> Any:
-    return reduce(add, sums)
-
-
-def _answer(formula: Callable[[Array], Array], X: Any) -> Array:
-    return formula(as_numbers(X))

@@ -27,9 +27,6 @@ class Fold(NamedTuple):
     def training_rows(self, n: int) -> Array:
         return np.delete(np.arange(n), self.test) if self.train is None else self.train
 
-    def training_size(self, n: int) -> int:
-        return n - len(self.test) if self.train is None else len(self.train)
-
 
 @dataclass(frozen=True)
 class Holdout:
@@ -203,9 +200,8 @@ def _neighbours_are_alike(X: Array, q: Array) -> bool:
     rows = np.arange(lag, len(X))
     if len(rows) > FEW_PAIRS:  # at random, to be in step with no period of the table
         rows = np.random.default_rng(0).choice(rows, FEW_PAIRS)
-    near, far, model = np.sort([_jumps(X, rows, 1), _jumps(X, rows, lag), q[rows]])[
-        :, len(rows) // 2
-    ]
+    distances = np.sort([_jumps(X, rows, 1), _jumps(X, rows, lag), q[rows]])
+    near, far, model = distances[:, len(rows) // 2]
     return bool(near < max(far / DRIFT, model))
 
 

@@ -9,7 +9,7 @@ from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 from mvgen.model.base import Model
 from mvgen.model.foreign import can_be_asked, identity, is_ours, original_answers, stages
-from mvgen.model.functions import REGRESS, TRANSFORM, Function, Kind
+from mvgen.model.functions import CLASSIFY, REGRESS, TRANSFORM, Function
 from mvgen.model.profile import invented_rows
 
 _ROWS_COMPARED = 64
@@ -38,25 +38,18 @@ def _difference(model: Model, function: Function, rows: Array) -> str | None:
         theirs = original_answers(model.original, model.chain, function, rows)
     except (AttributeError, TypeError, ValueError) as error:
         return f"fails with {error!r:.200}"
-    if function.outputs[0].kind is Kind.LABEL:
-        return _label_difference(model, rows, theirs)
     ours = function.formula(model.chain, rows)
-    wrong = np.argwhere(np.abs(ours - theirs) > _allowance(ours, function is not REGRESS))
-    if not len(wrong):
+    if function is CLASSIFY:  # at a tie, either class will do
+        values = model.chain.values(rows)
+        margin = values.max(axis=1) - values[np.arange(len(rows)), theirs]
+        wrong, form = (theirs >= 0) & (margin > _allowance(values, True)), "{!r}"
+        ours, theirs = model.classes_[ours], model.classes_[theirs]
+    else:
+        wrong, form = np.abs(ours - theirs) > _allowance(ours, function is not REGRESS), "{:.7g}"
+    if not wrong.any():
         return None
-    at = tuple(wrong[0])
-    return f"gives {theirs[at]:.7g} where the converted model gives {ours[at]:.7g}"
-
-
-def _label_difference(model: Model, rows: Array, theirs: Array) -> str | None:
-    """At a tie, either class will do."""
-    values, ours = model.chain.values(rows), model.class_indices(rows)
-    margin = values.max(axis=1) - values[np.arange(len(rows)), theirs]
-    wrong = np.flatnonzero((theirs >= 0) & (margin > _allowance(values, True)))
-    if not len(wrong):
-        return None
-    their_label, our_label = model.classes_[[theirs[wrong[0]], ours[wrong[0]]]].tolist()
-    return f"gives {their_label!r} where the converted model gives {our_label!r}"
+    their_answer, our_answer = (form.format(each[wrong].item(0)) for each in (theirs, ours))
+    return f"gives {their_answer} where the converted model gives {our_answer}"
 
 
 def _allowance(values: Array, one_unit: bool) -> Any:

@@ -1,6 +1,5 @@
 """Models fitted elsewhere, as pipelines with the same answers. Nothing is refitted."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
@@ -21,7 +20,7 @@ from mvgen.model.chain import Chain
 from mvgen.model.file.consistency import check_step
 from mvgen.model.fitting.memory import InMemory
 from mvgen.model.foreign import identity, stages
-from mvgen.model.limits.stand_in import validate_on_sample
+from mvgen.model.limits.validated import validate_on_sample
 from mvgen.model.pipeline import as_pipeline, assemble
 from mvgen.model.profile import Record
 from mvgen.steps.alarms import q_shape_from_rows, q_shape_from_total
@@ -30,7 +29,7 @@ from mvgen.steps.latent import Latent
 from mvgen.steps.scatter import RowScaler
 
 FEWEST_ROWS_FOR_Q = 30
-_CONVERTER_HOMES = {"sklearn": from_sklearn, "chemotools": from_chemotools}
+_TRANSFORMERS = {"sklearn": from_sklearn.TRANSFORMERS, "chemotools": from_chemotools.TRANSFORMERS}
 
 
 def convert(obj: Any, sample: Any = None) -> Model:
@@ -52,8 +51,9 @@ def convert(obj: Any, sample: Any = None) -> Model:
 
 
 def _imported(obj: Any, sample: Any) -> BaseModel:
-    if identity(obj)[0] == "mvgen":
-        return _from_result(obj)
+    package, name = identity(obj)
+    if package == "mvgen" and name in ("PCAResult", "PPCAResult", "PLSResult"):
+        return STEPS[name.removesuffix("Result")].from_result(obj)
     model, rows = _from_foreign(obj), None
     if sample is not None:
         _learn_from_sample(model.chain, rows := _sample_rows(model, sample))
@@ -65,13 +65,6 @@ def _imported(obj: Any, sample: Any) -> BaseModel:
 
 def _sample_rows(model: BaseModel, sample: Any) -> Array:
     return query_rows(sample, model.n_features_in_, model.feature_names_in_, "sample")[0]
-
-
-def _from_result(result: Any) -> BaseModel:
-    name = type(result).__name__
-    if name not in ("PCAResult", "PPCAResult", "PLSResult"):
-        raise _unsupported(result)
-    return STEPS[name.removesuffix("Result")].from_result(result)
 
 
 def _from_foreign(obj: Any) -> Model:
@@ -99,7 +92,15 @@ def _from_foreign(obj: Any) -> Model:
 
 
 def _convert_stage(stage: Any, is_last: bool) -> Step:
-    converter, name = _converter(stage, is_last), type(stage).__name__
+    package, name = identity(stage)
+    converter = _TRANSFORMERS.get(package, {}).get(name)
+    if is_last and package == "sklearn":
+        converter = from_sklearn.PREDICTORS.get(name, converter)
+    if converter is None:
+        raise InputError(
+            f"cannot convert {name}: it is not among the fitted scikit-learn and "
+            "chemotools classes, mvgen models and function results that mvgen can turn into C"
+        )
     if not hasattr(stage, "n_features_in_"):
         raise NotFittedError(f"{name} is not fitted yet: call its fit first")
     try:
@@ -108,23 +109,6 @@ def _convert_stage(stage: Any, is_last: bool) -> Step:
     except InputError as error:
         raise InputError(f"cannot convert {name}: {error}") from None
     return step
-
-
-def _converter(stage: Any, is_last: bool) -> Callable[[Any], Step]:
-    package, name = identity(stage)
-    if home := _CONVERTER_HOMES.get(package):
-        tables = (home.PREDICTORS, home.TRANSFORMERS) if is_last else (home.TRANSFORMERS,)
-        for table in tables:
-            if name in table:
-                return table[name]
-    raise _unsupported(stage)
-
-
-def _unsupported(obj: Any) -> InputError:
-    return InputError(
-        f"cannot convert {type(obj).__name__}: it is not among the fitted scikit-learn and "
-        "chemotools classes, mvgen models and function results that mvgen can turn into C"
-    )
 
 
 def _learn_from_sample(chain: Chain, X: Array) -> None:

@@ -21,10 +21,6 @@ from mvgen.steps.scatter import MSC, SNV, Normalize
 _TO_ABSORBANCE = {"transmittance": "absorbance", "reflectance": "pseudoabsorbance"}
 
 
-def _snv(snv: Any) -> Step:
-    return SNV(ddof=0).with_arrays(snv.n_features_in_, floor_=0.0)
-
-
 def _msc(msc: Any) -> Step:
     if np.ptp(msc.weights_):
         raise InputError("the option weights is not supported, unless they are all equal")
@@ -45,10 +41,6 @@ def _polynomial_correction(correction: Any) -> Step:
 def _savgol(source: Any, order: int, deriv: int) -> Step:
     step = SavGol(source.window_length_, order, deriv, mode=source.mode)
     return step.with_arrays(source.n_features_in_)
-
-
-def _derivative(source: Any) -> Step:
-    return _savgol(source, source.polyorder_, source.deriv_)
 
 
 def _smoother(source: Any) -> Step:
@@ -73,27 +65,22 @@ def _subtract_reference(subtraction: Any) -> Step:
     return standardize(subtraction, subtraction.reference_, None)
 
 
-def _pareto_scaler(scaler: Any) -> Step:
-    return standardize(scaler, scaler.mean_, scaler.scale_)
-
-
 def _pls_regression(pls: Any) -> Step:
     scale = pls.inner_.X_std if pls.scale else np.ones(pls.n_features_in_)
     return pls_regression(pls, pls.inner_.X_mean, scale, pls._y_1d)
 
 
 TRANSFORMERS: dict[str, Callable[[Any], Step]] = {
-    "StandardNormalVariate": _snv,
+    "StandardNormalVariate": lambda snv: SNV(ddof=0).with_arrays(snv.n_features_in_, floor_=0.0),
     "MultiplicativeScatterCorrection": _msc,
     "NormScaler": _norm_scaler,
     "PolynomialCorrection": _polynomial_correction,
-    "SavitzkyGolay": _derivative,
+    "SavitzkyGolay": lambda source: _savgol(source, source.polyorder_, source.deriv_),
     "SavitzkyGolayFilter": _smoother,
     "MeanFilter": _mean_filter,
     "IntensityConversion": _intensity_conversion,
     "SubtractReference": _subtract_reference,
-    "ParetoScaler": _pareto_scaler,
+    "ParetoScaler": lambda scaler: standardize(scaler, scaler.mean_, scaler.scale_),
     "PLSRegression": _pls_regression,
     **dict.fromkeys(("RangeCut", "IndexSelector", "VIPSelector", "SRSelector"), select),
 }
-PREDICTORS: dict[str, Callable[[Any], Step]] = {}

@@ -28,10 +28,6 @@ def _standard_scaler(scaler: Any) -> Step:
     return standardize(scaler, scaler.mean_ if scaler.with_mean else None, scaler.scale_)
 
 
-def _robust_scaler(scaler: Any) -> Step:
-    return standardize(scaler, scaler.center_, scaler.scale_)
-
-
 def _min_max_scaler(scaler: Any) -> Step:
     require_option(scaler, "clip", False)
     factor = floats(scaler.scale_)
@@ -75,6 +71,7 @@ def _pca_variances(pca: Any, variances: Array) -> Array:
 
 
 def _projection(estimator: Any, mean: Array, axes: Array) -> Step:
+    axes = floats(axes)
     return Projection(f"{type(estimator).__name__}({axes.shape[1]})").with_arrays(
         len(axes),
         mean_=mean,
@@ -84,14 +81,10 @@ def _projection(estimator: Any, mean: Array, axes: Array) -> Step:
     )
 
 
-def _truncated_svd(svd: Any) -> Step:
-    return _projection(svd, np.zeros(svd.n_features_in_), floats(svd.components_.T))
-
-
 def _discriminant_axes(lda: Any) -> Step:
     require_option(lda, "solver", "svd", "eigen")
     mean = floats(lda.xbar_) if lda.solver == "svd" else np.zeros(lda.n_features_in_)
-    return _projection(lda, mean, floats(lda.scalings_[:, : lda._max_components]))
+    return _projection(lda, mean, lda.scalings_[:, : lda._max_components])
 
 
 def _pls_regression(pls: Any) -> Step:
@@ -151,11 +144,7 @@ def _trees(model: Any) -> Step:
     classifies = hasattr(model, "classes_")
     if classifies and model.n_outputs_ > 1:
         raise InputError("several labels for a row are not supported")
-    trees = [member.tree_ for member in getattr(model, "estimators_", [model])]
-    sizes = [tree.node_count for tree in trees]
-    require_node_count(sum(sizes))
-    roots = np.cumsum([0, *sizes[:-1]])
-    nodes = Nodes(**_flat_nodes(trees, np.repeat(roots, sizes)), roots=roots)
+    nodes = _flat_nodes([member.tree_ for member in getattr(model, "estimators_", [model])])
     name, p = type(model).__name__, model.n_features_in_
     if classifies:
         classes = np.array(model.classes_)
@@ -163,21 +152,25 @@ def _trees(model: Any) -> Step:
     return RegressionTrees(name).with_arrays(p, nodes_=nodes, y_is_vector=model.n_outputs_ == 1)
 
 
-def _flat_nodes(trees: list[Any], root_of: Array) -> dict[str, Array]:
+def _flat_nodes(trees: list[Any]) -> Nodes:
     def joined(name: str) -> Array:
         return np.concatenate([getattr(tree, name) for tree in trees])
 
-    splits = joined("children_left") >= 0
+    sizes = [tree.node_count for tree in trees]
+    require_node_count(sum(sizes))
+    roots = np.cumsum([0, *sizes[:-1]])
+    splits, root_of = joined("children_left") >= 0, np.repeat(roots, sizes)
     nan_side = np.where(joined("missing_go_to_left"), NAN_LEFT, NAN_RIGHT)
-    return {
-        "feature": np.where(splits, joined("feature"), LEAF),
-        "cut": np.where(splits, exact_cuts(joined("threshold")), 0.0),
-        "left": np.where(splits, joined("children_left") + root_of, LEAF),
-        "right": np.where(splits, joined("children_right") + root_of, LEAF),
-        "missing": np.where(splits, nan_side, NAN_STOPS),
-        "value": joined("value").reshape(len(splits), -1),
-        "size": joined("n_node_samples"),
-    }
+    return Nodes(
+        feature=np.where(splits, joined("feature"), LEAF),
+        cut=np.where(splits, exact_cuts(joined("threshold")), 0.0),
+        left=np.where(splits, joined("children_left") + root_of, LEAF),
+        right=np.where(splits, joined("children_right") + root_of, LEAF),
+        missing=np.where(splits, nan_side, NAN_STOPS),
+        value=joined("value").reshape(len(splits), -1),
+        size=joined("n_node_samples"),
+        roots=roots,
+    )
 
 
 def exact_cuts(thresholds: Array) -> Array:
@@ -207,12 +200,12 @@ _TREES = """DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier Ext
 
 TRANSFORMERS: dict[str, Callable[[Any], Step]] = {
     "StandardScaler": _standard_scaler,
-    "RobustScaler": _robust_scaler,
+    "RobustScaler": lambda scaler: standardize(scaler, scaler.center_, scaler.scale_),
     "MinMaxScaler": _min_max_scaler,
     "MaxAbsScaler": _max_abs_scaler,
     "Normalizer": _normalizer,
     "PCA": _pca,
-    "TruncatedSVD": _truncated_svd,
+    "TruncatedSVD": lambda svd: _projection(svd, np.zeros(svd.n_features_in_), svd.components_.T),
     "PLSRegression": _pls_regression,
     "LinearDiscriminantAnalysis": _discriminant_axes,
     **dict.fromkeys(_SELECTORS.split(), select),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,13 +15,13 @@ from mvgen.data.inputs import query_rows
 from mvgen.data.sources import as_blocks
 from mvgen.data.training import Training
 from mvgen.errors import InputError, NotFittedError
-from mvgen.files import StrPath
+from mvgen.files import StrPath, write_atomically
 from mvgen.limits import MAX_STEPS
 from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain
 from mvgen.model.display import TextTable, limit_sources, steps_table
 from mvgen.model.evaluation import evaluate
-from mvgen.model.file.write import to_bytes, write_file
+from mvgen.model.file.write import require_replaceable, to_bytes
 from mvgen.model.fit import fit_model
 from mvgen.model.foreign import can_be_asked, original_answers
 from mvgen.model.functions import (
@@ -144,7 +145,9 @@ class BaseModel(Estimator):
 
     def save(self, path: StrPath) -> None:
         """Write the model file, which `mvgen.load` reads. Only another model file is replaced."""
-        write_file(path, self.to_bytes())
+        content = self.to_bytes()
+        require_replaceable(Path(path))
+        write_atomically({Path(path): content})
 
     @property
     def functions(self) -> tuple[str, ...]:
@@ -380,10 +383,6 @@ class Model(Classifying, Monitoring, Transforming):
 
     steps: tuple[Step, ...]
     """In the order of `heads.steps`."""
-
-    @property
-    def transformers(self) -> tuple[Step, ...]:
-        return self.chain.transformers
 
     @property
     def latent(self) -> Latent | None:

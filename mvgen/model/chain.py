@@ -85,11 +85,11 @@ class Chain:
     def _predict(self, X: Array, finish: Callable[[Predictor, Array], Array]) -> Array:
         last = self.predictor
         assert last is not None
-        return self._run(X, self.before_last, last, lambda Z: finish(last, last.values(Z)))
+        return self._run(X, last, lambda Z: finish(last, last.values(Z)))
 
     def transform(self, X: Array) -> Array:
-        *steps, last = self.transformers
-        return self._run(X, tuple(steps), last, last.apply)
+        last = self.transformers[-1]
+        return self._run(X, last, last.apply)
 
     def inputs_of_steps(self, X: Array) -> Iterator[tuple[Step, Array]]:
         """Each step, with complete rows as it receives them."""
@@ -102,10 +102,10 @@ class Chain:
         """T² and Q, or their contributions, side by side."""
         assert self.latent is not None
         formula = self.latent.channel_contributions if by_channel else self.latent.statistics
-        return self._run(X, self.before_latent, self.latent, formula, scale_q=True)
+        return self._run(X, self.latent, formula, scale_q=True)
 
     def inverse_transform(self, scores: Array) -> Array:
-        return map_blocks(lambda Z: _invert(self.transformers, Z), scores)
+        return map_blocks(lambda Z: invert_steps(self.transformers, Z), scores)
 
     def impute(self, X: Array) -> Array:
         """X with its gaps filled; they stay in a row that cannot be answered."""
@@ -116,19 +116,15 @@ class Chain:
             Z = block
             for step in steps:
                 Z = step.apply(Z)
-            return np.where(np.isnan(block), _invert(steps, _fill(latent, Z)), block)
+            return np.where(np.isnan(block), invert_steps(steps, _fill(latent, Z)), block)
 
         return map_blocks(impute_block, X)
 
     def _run(
-        self,
-        X: Array,
-        steps: tuple[Step, ...],
-        last: Step,
-        finish: Callable[[Array], Any],
-        scale_q: bool = False,
+        self, X: Array, last: Step, finish: Callable[[Array], Any], scale_q: bool = False
     ) -> Array:
-        """`finish`, a formula of `last`, on the output of `steps`; NaN in unanswered rows."""
+        """`finish`, a formula of `last`, on that step's input; NaN in unanswered rows."""
+        steps = self.steps[: self.steps.index(last)]
 
         def run_block(Z: Array) -> Array:
             passage = Passage(self.fillers)
@@ -215,7 +211,7 @@ def _fill(latent: Latent, Z: Array) -> Array:
     return Z
 
 
-def _invert(steps: tuple[Step, ...], Z: Array) -> Array:
+def invert_steps(steps: tuple[Step, ...], Z: Array) -> Array:
     for step in reversed(steps):
         Z = step.invert(Z)
     return Z

@@ -22,8 +22,7 @@ from mvgen.model.fitting.memory import InMemory
 from mvgen.model.fitting.passes import require_streamable, spares_a_copy, suits_blocks
 from mvgen.model.fitting.stream import Stream
 from mvgen.model.heads import Heads
-from mvgen.model.limits.stand_in import validate_on_sample
-from mvgen.model.limits.validated import validate_limits
+from mvgen.model.limits.validated import validate_limits, validate_on_sample
 from mvgen.model.profile import Record, Sample
 from mvgen.steps.base import Step
 

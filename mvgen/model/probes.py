@@ -10,7 +10,7 @@ import numpy as np
 
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
-from mvgen.model.chain import Chain
+from mvgen.model.chain import Chain, invert_steps
 from mvgen.model.functions import DIAGNOSE
 from mvgen.model.heads import Heads
 
@@ -96,9 +96,7 @@ def _sampler(heads: Heads, rows: Array, normal: Array) -> Callable[[float], Arra
     (raw_mean, raw_offsets), (mean, offsets) = draw(rows), draw(converted)
 
     def shrunk(shrinkage: float) -> Array:
-        drawn = mean + shrinkage * offsets
-        for step in reversed(steps):
-            drawn = step.invert(drawn)
+        drawn = invert_steps(steps, mean + shrinkage * offsets)
         is_raw = np.isnan(drawn) | ~raw_offsets.any(axis=0)  # a dropped or constant column
         return np.where(is_raw, raw_mean + shrinkage * raw_offsets, drawn)
 

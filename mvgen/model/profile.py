@@ -70,7 +70,8 @@ class Sample:
         if Y is not None and heads.has(REGRESS):
             errors = heads.run(REGRESS.formula, rows) - Y
             errors = errors[~np.isnan(errors[:, 0])]
-            rmse = _root_mean_square(errors) if len(errors) else None
+            if len(errors):
+                rmse = np.hypot.reduce(errors, axis=0, initial=0.0) / np.sqrt(len(errors))
         low, high = coarse_range(mean, low, high, deviations_of(filled))
         answered = filled[answerable(heads, filled)]
         probes = draw_probes(heads, answered, low, high, np.nan_to_num(rows))
@@ -102,10 +103,6 @@ class Record:
             return False
         known = self.y_is_vector, predictor.y_is_vector, predictor.n_values_ == 1
         return predictor.classifies or next(answer for answer in known if answer is not None)
-
-
-def _root_mean_square(columns: Array) -> Array:
-    return np.hypot.reduce(columns, axis=0, initial=0.0) / np.sqrt(len(columns))
 
 
 def invented_rows(chain: Chain) -> Array:

@@ -36,7 +36,8 @@ def fit_and_validate(
     if not repeats:
         return fit_regression(rows, k, intercept, names)
     (n, p), folds = rows.X.shape, [fold for repeat in repeats for fold in repeat]
-    supported = min(k, min(fold.training_size(n) for fold in folds) - 1)
+    fewest = min(n - len(fold.test) if fold.train is None else len(fold.train) for fold in folds)
+    supported = min(k, fewest - 1)
     if supported < 1:
         raise InputError("cv leaves a fold fewer than 2 rows to train on")
     fit, errors = None, np.zeros((2, supported + 1))

@@ -205,12 +205,10 @@ def _fit_observed(rows: Rows, observed: Observed, method: Method) -> Components:
         return _fit_pairwise(rows, centre, scale, method)
     rows = replace(rows, index=np.flatnonzero(observed.complete)) if gappy else rows
     n = len(rows)
-    dof = method.dof(n, p, "complete rows")
+    method.dof(n, p, "complete rows")
     if n <= p and (fit := _fit_wide(rows.pick(slice(None)), centre, scale, method)):
         return fit
-    moments = rows.moments()
-    spectrum = tall_spectrum(moments, rows.total, centre, scale, method.keep, dof)
-    return components_of(spectrum, centre, scale, n, dof, moments.weight)
+    return fit_moments(rows.moments(), rows.total, method, (observed.mean, observed.variance))
 
 
 def _fit_pairwise(rows: Rows, centre: Array, scale: Array | None, method: Method) -> Components:

@@ -86,12 +86,10 @@ class Latent(Step):
         return int(self.n_components or MAX_CHANNELS)
 
     @property
-    def n_features_out_(self) -> int:
-        return self.n_components_
-
-    @property
     def n_components_(self) -> int:
         return self.projection_.shape[1]
+
+    n_features_out_ = n_components_
 
     @property
     def has_residual_(self) -> bool:

@@ -45,7 +45,7 @@ def assert_same_answers(original, rows, sample=None):
     """Directly, through `original_answers`, and after saving."""
     model = convert(original, sample)
     for function in {"predict", "predict_proba", "transform"}.intersection(model.functions):
-        head = function == "transform" and model.transformers != model.steps
+        head = function == "transform" and model.chain.transformers != model.steps
         expected = np.asarray(getattr(original[:-1] if head else original, function)(rows))
         actual = getattr(from_bytes(model.to_bytes()), function)(rows)
         assert actual.shape == expected.shape

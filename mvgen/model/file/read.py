@@ -93,7 +93,7 @@ def _read_description(archive: zipfile.ZipFile) -> dict[str, Any]:
 def _build(description: dict[str, Any], decoder: Decoder) -> Model:
     if len(description["steps"]) > MAX_STEPS:
         raise ValueError(f"it has more than {MAX_STEPS} steps")
-    migrate(description, decoder)
+    migrate(description)
     steps = tuple(_build_step(entry, decoder) for entry in description["steps"])
     record, lengths = decoder.decode(description["record"]), description.get("heads", {})
     model = assemble(steps, lengths, record, **decoder.each(description["options"]))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mvgen.errors import InputError
-from mvgen.files import StrPath, write_atomically
+from mvgen.files import require_own
 from mvgen.limits import MAX_DESCRIPTION_BYTES, MAX_MODEL_BYTES
 from mvgen.model.file.codec import Encoder
 from mvgen.model.file.migration import VERSION
@@ -60,23 +60,10 @@ def _describe_step(step: Step, encoder: Encoder) -> dict[str, Any]:
     }
 
 
-def write_file(path: StrPath, content: bytes) -> None:
-    path = Path(path)
-    require_replaceable(path)
-    write_atomically({path: content})
-
-
 def require_replaceable(path: Path) -> None:
-    """Refuse a path that holds anything but a model file, or an empty file."""
-    if not path.exists():
-        return
-    if path.is_file():
-        # The first member's header suffices, so a truncated model file can be replaced too.
-        with path.open("rb") as file:
-            head = file.read(256)
-        if not head or (head[30:].startswith(DESCRIPTION.encode()) and FORMAT.encode() in head):
-            return
-    raise InputError(f"{path} exists and is not an mvgen model file: choose another name")
+    """The first member's start suffices, so a truncated model file can be replaced too."""
+    signature = f'{DESCRIPTION}{{\n "format": "{FORMAT}"'  # its name in the zip, and then its text
+    require_own(path, signature.encode(), 256, "an mvgen model file")
 
 
 def require_size(sizes: dict[str, int]) -> None:

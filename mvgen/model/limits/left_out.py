@@ -4,7 +4,6 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
@@ -29,14 +28,11 @@ class LeftOut:
     """A fitted chain with its own copy of the training rows, or of a large table's subsample."""
 
     chain: Chain
+    latent: Latent
     data: InMemory
     weights: Array | None = None
     share: float = 1.0
     """Of the training rows, that `data` holds."""
-
-    @property
-    def _latent(self) -> Latent:
-        return cast("Latent", self.chain.latent)
 
     def past_fixed_steps(self) -> "LeftOut":
         """The same without the leading steps that no fold would change, which then run once."""
@@ -49,7 +45,7 @@ class LeftOut:
     def observed_channels(self) -> Array:
         """How many of the latent step's inputs each row has."""
         if self.chain.missing == "reject":  # only complete rows are answered
-            return np.full(len(self.data.X), self._latent.n_features_in_)
+            return np.full(len(self.data.X), self.latent.n_features_in_)
         return np.isfinite(latent_input(self.chain, self.data.X)).sum(axis=1)
 
     @cached_property
@@ -66,8 +62,8 @@ class LeftOut:
         answers, folds = np.full_like(self.fitted, np.nan), np.full(len(usable), -1)
         if usable.sum() < 2:
             return answers
-        complete = self.observed_channels == self._latent.n_features_in_
-        learnt_from = usable if self._latent.fits_gaps else complete & usable
+        complete = self.observed_channels == self.latent.n_features_in_
+        learnt_from = usable if self.latent.fits_gaps else complete & usable
         folds[usable] = self._folds(np.flatnonzero(usable))
         data = self._shortened() if learnt_from.all() else self.data
         for fold in np.unique(folds[usable]):
@@ -78,7 +74,7 @@ class LeftOut:
 
     def _shortened(self) -> InMemory:
         """Wide rows in fewer coordinates, if the chain answers alike for any rotation of them."""
-        (n, p), latent = self.data.X.shape, self._latent
+        (n, p), latent = self.data.X.shape, self.latent
         plain = len(self.chain.steps) == 1 and latent.residual_scale_ is None
         if p < WIDE * n or not plain or latent.fits_gaps:
             return self.data
@@ -88,11 +84,11 @@ class LeftOut:
     def _folds(self, rows: Array) -> Array:
         data = self.data if len(rows) == len(self.data.X) else self.data.pick(rows)
         units = len(rows) if data.groups is None else len(np.unique(data.groups))
-        ample = self.share < 0.5 and units >= AMPLE_ROWS * self._latent.n_features_out_
+        ample = self.share < 0.5 and units >= AMPLE_ROWS * self.latent.n_features_out_
         n_folds = 2 if ample else FOLDS
         if data.groups is not None and units > 1:
             return group_folds(data.groups, n_folds)
-        Z, scale = latent_input(self.chain, data.X), self._latent.residual_scale_
+        Z, scale = latent_input(self.chain, data.X), self.latent.residual_scale_
         classes = None if data.classes is None else data.truth
         return row_folds(Z if scale is None else Z * scale, self.fitted[rows, 1], classes, n_folds)
 
