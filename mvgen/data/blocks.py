@@ -1,7 +1,7 @@
 """Rows that are read a block at a time: the protocol, and arrays that are mapped or in memory."""
 
 import mmap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import reduce
 from typing import Any, NamedTuple
@@ -12,13 +12,14 @@ from mvgen.data.checks import as_numbers
 from mvgen.data.frames import Names, column_names, column_order
 from mvgen.data.inputs import (
     Target,
-    plain_labels,
+    plain_y,
     query_rows,
+    require_y_for,
     response_names,
     row_blocks,
     training_rows,
 )
-from mvgen.errors import InputError, LocatedError
+from mvgen.errors import LocatedError
 from mvgen.linalg.floats import Array
 from mvgen.linalg.threads import map_threads, serial_blas
 
@@ -104,15 +105,6 @@ def rows_counted_from(first_row: int) -> Iterator[None]:
         raise LocatedError(error.before, row, error.after, error.step) from None
 
 
-def plain_y(y: Any) -> Array:
-    return as_numbers(y, "y") if isinstance(y, np.ma.MaskedArray) else plain_labels(y)
-
-
-def require_y_for(n_rows: int, y: Any, what: str = "X") -> None:
-    if y.ndim not in (1, 2) or y.shape[0] != n_rows:
-        raise InputError(f"{what} has {n_rows} rows, but y has shape {y.shape}")
-
-
 class Mapped(Blocks):
     """A matrix in a memory-mapped file, of any real type and in any order; or a frame of one."""
 
@@ -192,12 +184,6 @@ def cut(X: Any, y: Array | None, first_row: int) -> Iterator[Block]:
             numbers = as_numbers(X[rows])
         yield Block(numbers, None if y is None else y[rows], first_row + rows.start)
         _release(X)
-
-
-def stack_y(parts: Sequence[Any]) -> Array:
-    """NumPy alone would turn numbers beside text into text."""
-    mixed = len({part.dtype.kind in "biuf" for part in parts}) > 1
-    return np.concatenate(parts, dtype=object if mixed else None)
 
 
 def map_blocks(formula: Callable[[Array], Array], X: Array, width: int = 0) -> Array:

@@ -6,17 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.data.blocks import (
-    Block,
-    Blocks,
-    block_height,
-    cut,
-    first_row_of,
-    plain_y,
-    require_y_for,
-    rows_counted_from,
-    stack_y,
-)
+from mvgen.data.blocks import Block, Blocks, block_height, cut, first_row_of, rows_counted_from
 from mvgen.data.checks import as_numbers
 from mvgen.data.frames import (
     Names,
@@ -27,7 +17,7 @@ from mvgen.data.frames import (
     row_labels,
     row_order,
 )
-from mvgen.data.inputs import response_names, training_rows
+from mvgen.data.inputs import plain_y, require_y_for, response_names, stack_y, training_rows
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 

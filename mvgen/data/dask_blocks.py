@@ -12,19 +12,10 @@ import dask.array as da
 import numpy as np
 from dask.base import tokenize
 
-from mvgen.data.blocks import (
-    Block,
-    Blocks,
-    add,
-    cut,
-    plain_y,
-    require_y_for,
-    rows_counted_from,
-    visit,
-)
+from mvgen.data.blocks import Block, Blocks, add, cut, rows_counted_from, visit
 from mvgen.data.checks import as_numbers, require_table
 from mvgen.data.frames import Names, column_names, in_row_order, match_columns
-from mvgen.data.inputs import query_rows, require_channels, response_names
+from mvgen.data.inputs import plain_y, query_rows, require_channels, require_y_for, response_names
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 

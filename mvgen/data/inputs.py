@@ -1,5 +1,6 @@
 """Users' tables and responses as plain arrays, or an error that says what is wrong with them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -122,6 +123,21 @@ def plain_labels(y: Any, what: str = "y") -> Array:
     if labels.dtype.kind == "U" and not isinstance(y, np.ndarray) and (labels == "nan").any():
         return np.array(y, dtype=object)
     return labels
+
+
+def plain_y(y: Any) -> Array:
+    return as_numbers(y, "y") if isinstance(y, np.ma.MaskedArray) else plain_labels(y)
+
+
+def require_y_for(n_rows: int, y: Any, what: str = "X") -> None:
+    if y.ndim not in (1, 2) or y.shape[0] != n_rows:
+        raise InputError(f"{what} has {n_rows} rows, but y has shape {y.shape}")
+
+
+def stack_y(parts: Sequence[Any]) -> Array:
+    """NumPy alone would turn numbers beside text into text."""
+    mixed = len({part.dtype.kind in "biuf" for part in parts}) > 1
+    return np.concatenate(parts, dtype=object if mixed else None)
 
 
 def _as_labels(y: Any, n_rows: int) -> Target:

@@ -6,13 +6,7 @@ from typing import Any
 import numpy as np
 
 from mvgen.errors import InputError
-from mvgen.importers.foreign_parts import (
-    floats,
-    pls_regression,
-    require_option,
-    select,
-    standardize,
-)
+from mvgen.importers.from_sklearn import floats, pls_regression, require_option, select, standardize
 from mvgen.steps.base import Step
 from mvgen.steps.channelwise import Absorbance
 from mvgen.steps.filters import Detrend, SavGol

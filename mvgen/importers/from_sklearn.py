@@ -1,4 +1,4 @@
-"""scikit-learn's fitted estimators as steps, by class name."""
+"""scikit-learn's fitted estimators as steps, by class name. chemotools builds on them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,22 +6,64 @@ from typing import Any
 import numpy as np
 
 from mvgen.errors import InputError
-from mvgen.importers.foreign_parts import (
-    floats,
-    pls_regression,
-    require_option,
-    score_variances,
-    select,
-    standardize,
-)
 from mvgen.linalg.floats import Array
 from mvgen.solvers.nodes import LEAF, NAN_LEFT, NAN_RIGHT, NAN_STOPS, Nodes
 from mvgen.steps.base import Step
-from mvgen.steps.latent import Projection
+from mvgen.steps.channelwise import Select, Standardize
+from mvgen.steps.latent import LatentRegression, Projection
 from mvgen.steps.linear import Linear, LinearClassifier
 from mvgen.steps.pca import PCA
 from mvgen.steps.scatter import Normalize
 from mvgen.steps.trees import ClassificationTrees, RegressionTrees, require_node_count
+
+
+def floats(values: Any) -> Array:
+    """A dense float64 copy, so that refitting the original changes nothing here."""
+    return np.array(values.toarray() if hasattr(values, "toarray") else values, float, order="C")
+
+
+def require_option(estimator: Any, name: str, *supported: Any) -> None:
+    value = getattr(estimator, name, supported[0])
+    if np.ndim(value) or value not in supported:
+        choices = " or ".join(map(repr, supported))
+        raise InputError(f"the option {name}={value!r:.40} is not supported, only {choices}")
+
+
+def standardize(estimator: Any, mean: Any, scale: Any) -> Step:
+    """`(x - mean) / scale`, where either may be None."""
+    p = estimator.n_features_in_
+    return Standardize(center=mean is not None, scale=scale is not None).with_arrays(
+        p,
+        mean_=np.zeros(p) if mean is None else floats(mean),
+        scale_=np.ones(p) if scale is None else floats(scale),
+    )
+
+
+def select(selector: Any) -> Step:
+    indices = selector.get_support(indices=True).astype(np.int64)
+    return Select(indices).with_arrays(selector.n_features_in_, indices_=indices)
+
+
+def _score_variances(variances: Array) -> Array:
+    """Infinite for a component that holds only rounding noise, which T² then leaves out."""
+    return np.where(variances > 1e-24 * variances.max(), variances, np.inf)
+
+
+def pls_regression(pls: Any, mean: Any, scale: Any, y_is_vector: bool) -> Step:
+    """The scaling of X goes into the loadings; Q stays in the scaled units that the fit used."""
+    scale, scores = floats(scale).ravel(), floats(pls.x_scores_)
+    return LatentRegression(f"PLSRegression({scores.shape[1]})").with_arrays(
+        pls.n_features_in_,
+        mean_=floats(mean).ravel(),
+        projection_=floats(pls.x_rotations_) / scale[:, None],
+        reconstruction_=floats(pls.x_loadings_.T) * scale,
+        residual_scale_=1 / scale if pls.scale else None,
+        score_variance_=_score_variances(scores.var(axis=0, ddof=1)),
+        n_samples_=len(scores),
+        weights_=floats(pls.coef_.T),
+        bias_=floats(pls.intercept_),
+        y_is_vector=bool(y_is_vector),
+    )
 
 
 def _standard_scaler(scaler: Any) -> Step:
@@ -67,7 +109,7 @@ def _pca_variances(pca: Any, variances: Array) -> Array:
     """A covariance matrix leaves noise of about epsilon in the variances that should be 0."""
     noise = pca.n_features_in_ * np.finfo(pca.components_.dtype).eps * variances.max()
     exact = getattr(pca, "_fit_svd_solver", None) != "covariance_eigh"
-    return score_variances(variances if exact else np.where(variances > noise, variances, 0))
+    return _score_variances(variances if exact else np.where(variances > noise, variances, 0))
 
 
 def _projection(estimator: Any, mean: Array, axes: Array) -> Step:

@@ -37,6 +37,11 @@ class Keep:
         """The last components of a big, nearly square matrix are too faint for cross-products."""
         return self == Keep() and max(SQUARE_ORDER, 0.8 * p) <= n <= 2 * p
 
+    def gains_from_threads(self, order: int) -> bool:
+        """Only the whole decomposition of a large matrix has a use for BLAS's threads."""
+        least = PARTIAL_ORDER if self == Keep() else 2 * PARTIAL_ORDER
+        return order >= least and not self.is_few_of(order)
+
     def among(self, squares: Array) -> int:
         if self.explained is None:
             return self.count or len(squares)

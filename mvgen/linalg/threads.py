@@ -7,9 +7,9 @@ backend. This pool may be used from several threads at once, from its own worker
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -57,22 +57,20 @@ class _Limit:
         After even a tiny threaded call its workers spin for tens of milliseconds, on the cores
         that the next pass over the data needs.
         """
-        return self._held() if wanted else nullcontext()
+        return self if wanted else nullcontext()
 
-    @contextmanager
-    def _held(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         with self.lock:
             for library in () if self.users else _libraries():
                 self.undo.callback(library.set_num_threads, library.get_num_threads())
                 library.set_num_threads(1)
             self.users += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.users -= 1
-                if not self.users:
-                    self.undo.close()
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.undo.close()
 
 
 serial_blas = _Limit()

@@ -14,7 +14,7 @@ from mvgen.linalg.passes import Rows
 from mvgen.linalg.threads import serial_blas, split_evenly
 from mvgen.matlab.results import Result, Struct
 from mvgen.solvers.crossval import fit_and_validate
-from mvgen.solvers.pls import Regression, most_components
+from mvgen.solvers.pls import Regression, component_count
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -76,12 +76,12 @@ def plsregress(
     require_choice("intercept", intercept, (True, False))
     if ncomp is not None:
         require_whole("ncomp", ncomp, 1)
-    most = most_components(len(X), X.shape[1], ncomp)
+    k = component_count(len(X), X.shape[1], ncomp)
     rows = Rows(X, np.ascontiguousarray(Y, np.float64))
     assert rows.Y is not None
     repeats = partitions(cv, X, rows.Y, mcreps, seed)
 
-    fit = fit_and_validate(rows, int(ncomp or most), intercept, repeats, n_jobs, names)
+    fit = fit_and_validate(rows, k, intercept, repeats, n_jobs, names)
     fit.warn_if_short()
     for_step: Any = replace(fit, scores=None), bool(intercept), y_is_vector, names, response_names
     with serial_blas(rows.large):

@@ -1,7 +1,6 @@
 """Results that unpack and slice like MATLAB's outputs, and have the same names as attributes."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +10,7 @@ class Struct:
     """A dataclass that prints the shapes of its arrays, and not their contents."""
 
     def _shown(self) -> list[str]:
-        return [field.name for field in fields(self)]  # type: ignore[arg-type]
+        return list(getattr(self, "outputs", vars(self)))
 
     def __repr__(self) -> str:
         parts = (f"{name}={_outline(getattr(self, name))}" for name in self._shown())
@@ -20,9 +19,6 @@ class Struct:
 
 class Result(Struct):
     outputs: ClassVar[tuple[str, ...]]
-
-    def _shown(self) -> list[str]:
-        return list(self.outputs)
 
     def __iter__(self) -> Iterator[Any]:
         return (getattr(self, name) for name in self.outputs)

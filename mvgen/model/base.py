@@ -249,7 +249,8 @@ class Transforming(BaseModel):
     def inverse_transform(self, scores: Any) -> Array:
         """The rows that these scores stand for, in the units of the input."""
         chain = self._heads_for(TRANSFORM).chain
-        return _answer(chain.inverse_transform, scores, chain.n_scores, None, "scores")
+        width = chain.transformers[-1].n_features_out_
+        return _answer(chain.inverse_transform, scores, width, None, "scores")
 
 
 class Monitoring(BaseModel):

@@ -29,11 +29,6 @@ class Chain:
         """The step that fills gaps, if any does."""
 
     @property
-    def n_scores(self) -> int:
-        """The width of `transform`'s result."""
-        return self.transformers[-1].n_features_out_
-
-    @property
     def before_latent(self) -> tuple[Step, ...]:
         return tuple(takewhile(lambda step: step is not self.latent, self.steps))
 

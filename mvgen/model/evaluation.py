@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.data.blocks import Block, Blocks, stack_y
+from mvgen.data.blocks import Block, Blocks
 from mvgen.data.frames import as_frame, column_order, in_row_order, match_columns, row_labels
-from mvgen.data.inputs import as_target, query_rows
+from mvgen.data.inputs import as_target, query_rows, stack_y
 from mvgen.data.sources import as_blocks
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array

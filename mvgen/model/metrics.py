@@ -108,9 +108,7 @@ class ClassificationMetrics(Metrics):
         """The share of all rows that got their own class."""
         return float(self.confusion.trace() / self.n_rows)
 
-    @property
-    def merit(self) -> float:
-        return self.accuracy
+    merit = accuracy
 
     def table(self) -> TextTable:
         labels = [str(label) for label in self.classes]

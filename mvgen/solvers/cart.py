@@ -5,8 +5,6 @@ partitions the spans stably, so they stay sorted. An entry holds a row number un
 value: the search never reads X, and compiles once whatever its dtype and layout.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from mvgen.errors import InputError
@@ -25,14 +23,9 @@ FREE_COUNTS, COUNTS_PER_ROW = 2**24, 256  # beyond the first, they must be in pr
 
 Table = tuple[Array, Array, Array]
 """The columns' sorted entries, the rows' classes, and room for each row's side of a cut."""
-
-
-class _Layer(NamedTuple):
-    """The nodes at one depth. The children of its splits, in order, are the next layer."""
-
-    counts: Array
-    feature: Array
-    neighbours: Array  # the rows on either side of the cut
+Layer = tuple[Array, Array, Array]
+"""The nodes at one depth: class counts, columns, and the rows on either side of each cut. The
+children of its splits, in order, are the next layer."""
 
 
 def grow_tree(
@@ -51,7 +44,7 @@ def grow_tree(
     min_parent_size = int(min(max(min_parent_size, 2 * min_leaf_size), n + 1))
     splits_left = n if max_splits is None else max_splits
     spans, counts = np.array([[0, n]], np.int64), np.bincount(codes).astype(np.int64)[None, :]
-    layers: list[_Layer] = []
+    layers: list[Layer] = []
     n_counts, most_counts = 0, min(max(FREE_COUNTS, COUNTS_PER_ROW * n), MAX_COUNTS)
     while len(spans):
         if (n_counts := n_counts + counts.size) > most_counts:
@@ -66,7 +59,7 @@ def grow_tree(
         )
         if (feature != LEAF).sum() > splits_left:
             feature[np.argsort(-gain, kind="stable")[splits_left:]] = LEAF
-        layers.append(_Layer(counts, feature, neighbours))
+        layers.append((counts, feature, neighbours))
         split = feature != LEAF
         splits_left -= int(split.sum())
         spans, counts = spans[split].reshape(-1, 2), below[split].reshape(-1, counts.shape[1])

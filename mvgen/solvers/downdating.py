@@ -6,7 +6,6 @@ and a fold costs only as much as its test rows.
 """
 
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,14 +21,8 @@ from mvgen.solvers.simpls import NO_MATRIX, NO_VECTOR, simpls
 
 THREAD_FLOPS = 3e5  # a smaller fold would spend its time waiting for the interpreter
 
-
-class Coordinates(NamedTuple):
-    """Centred rows, with X'X as a matrix or as a diagonal, and the noise in each column."""
-
-    X: Array
-    matrix: Array
-    diagonal: Array
-    noise: Array
+Coordinates = tuple[Array, Array, Array, Array]
+"""Centred rows, X'X as a matrix or else as a diagonal, and the noise in each column."""
 
 
 def downdated_errors(
@@ -66,7 +59,7 @@ def _centred(matrix: Array, intercept: bool) -> tuple[Array, Array, Array]:
 def _as_given(rows: Rows, intercept: bool) -> Coordinates:
     X, mean, squares = _centred(rows.X, intercept)
     noise = rounding_noise(squares, mean, len(X), rows.precision) + GRAM_NOISE * squares
-    return Coordinates(X, row_products(X.T), NO_VECTOR, noise)
+    return X, row_products(X.T), NO_VECTOR, noise
 
 
 def _rotated(rows: Rows, intercept: bool) -> Coordinates:
@@ -75,7 +68,7 @@ def _rotated(rows: Rows, intercept: bool) -> Coordinates:
     noise = rounding_noise(shares @ squares, fit.mean, len(rows), rows.precision) @ shares
     real = squares > noise
     X = _centred(rows.project(fit.mean, fit.coeff[:, real]).scores, intercept)[0]
-    return Coordinates(X, NO_MATRIX, squares[real], (noise + GRAM_NOISE * squares)[real])
+    return X, NO_MATRIX, squares[real], (noise + GRAM_NOISE * squares)[real]
 
 
 def _add_folds(

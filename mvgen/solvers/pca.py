@@ -9,15 +9,7 @@ import numpy as np
 from mvgen.data.checks import as_vector, column_label, require_choice, require_finite
 from mvgen.data.frames import Names, in_column_order
 from mvgen.errors import InputError, warn
-from mvgen.linalg.eigen import (
-    PARTIAL_ORDER,
-    Keep,
-    Spectrum,
-    cut_spectrum,
-    signs_of,
-    tall_spectrum,
-    wide_spectrum,
-)
+from mvgen.linalg.eigen import Keep, Spectrum, cut_spectrum, signs_of, tall_spectrum, wide_spectrum
 from mvgen.linalg.floats import EPS, Array
 from mvgen.linalg.moments import Moments
 from mvgen.linalg.passes import Rows, Source
@@ -148,10 +140,8 @@ def fit_moments(
 
 def fit_components(X: Array, method: Method) -> tuple[Components, Moments | None]:
     """Every algorithm but ALS. Also gives the summary of the rows, if one was made."""
-    rows, keep, order = method.rows_of(X), method.keep, min(X.shape)
-    # Only the whole decomposition of a large matrix has a use for BLAS's threads.
-    threaded = order >= (PARTIAL_ORDER if keep == Keep() else 2 * PARTIAL_ORDER)
-    with serial_blas(rows.large and (keep.is_few_of(order) or not threaded)):
+    rows = method.rows_of(X)
+    with serial_blas(rows.large and not method.keep.gains_from_threads(min(X.shape))):
         return _fit(rows, method)
 
 

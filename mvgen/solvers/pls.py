@@ -114,13 +114,14 @@ def rounding_noise(squares: Array, centre: Array, n: int, precision: float) -> A
     return widest * precision**2 * (squares + n * centre**2) + DATA_NOISE * squares.sum()
 
 
-def most_components(n: int, p: int, wanted: int | None = None) -> int:
+def component_count(n: int, p: int, wanted: int | None = None) -> int:
+    """Those wanted, or else as many as the shape allows."""
     most = min(n - 1, p)
     if most < 1:
         raise InputError("PLS needs at least 2 rows")
     if wanted is not None and wanted > most:
         raise InputError(f"{wanted} components are too many: {n} rows and {p} columns allow {most}")
-    return most
+    return int(wanted or most)
 
 
 def fit_regression(rows: Rows, k: int, intercept: bool, names: Names | None = None) -> Regression:

@@ -78,16 +78,13 @@ class Step(Estimator):
     """False if the options and the number of columns settle the step."""
     fits_gaps = False
     """Rows with NaN take part in a fit that mixes the channels."""
+    whole_table_option: str | None = None
+    """The option to blame when `passes` is None."""
 
     def passes(self, raw: bool) -> tuple[Pass, ...] | None:
         """What `learn` reads the rows for, if it takes any `TrainingRows`; None if it needs them
         all at once. `raw` says that no earlier step does arithmetic."""
         return None if self.learns_from_rows else ()
-
-    @property
-    def whole_table_option(self) -> str | None:
-        """The option to blame when `passes` is None."""
-        return None
 
     def prefers_moments(self, n_rows: int, width: int) -> bool:
         """Whether it loses nothing by getting the moments of a tall table that is in memory."""

@@ -106,12 +106,9 @@ class SavGol(Step):
 
     def learn(self, data: TrainingRows) -> None:
         self.breaks_ = run_starts(_places(self, data))
-        self._check_runs(data.names)
+        self.check_arrays(data.names)
 
-    def check_arrays(self) -> None:
-        self._check_runs(None)
-
-    def _check_runs(self, names: Names | None) -> None:
+    def check_arrays(self, names: Names | None = None) -> None:
         if self.window > self.n_features_in_:
             raise InputError(f"the window is longer than a row of {self.n_features_in_} channels")
         for start, end in pairwise([0, *self.breaks_.tolist(), self.n_features_in_]):

@@ -168,7 +168,7 @@ class PCA(Principal):
         return self.algorithm == "als" or self.rows == "pairwise"
 
     @property
-    def whole_table_option(self) -> str | None:
+    def whole_table_option(self) -> str | None:  # type: ignore[override]
         if self.weights is not None:
             return "weights"
         if self.algorithm == "als":

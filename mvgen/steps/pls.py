@@ -84,7 +84,7 @@ class PLS(Latent, LinearPredictor):
         return self.max_components if self.n_components == "cv" else super().most_components
 
     @property
-    def whole_table_option(self) -> str | None:
+    def whole_table_option(self) -> str | None:  # type: ignore[override]
         return "cross-validation" if self.n_components == "cv" or self.cv is not None else None
 
     def passes(self, raw: bool) -> tuple[Pass, ...] | None:
@@ -109,7 +109,6 @@ class PLS(Latent, LinearPredictor):
 
     def _learn_rows(self, data: Training) -> Array | None:
         from mvgen.solvers.crossval import fit_and_validate
-        from mvgen.solvers.pls import most_components
 
         rows, k, cv = data.rows(with_y=True), self._count(*data.X.shape), self.cv
         if (choosing := self.n_components == "cv") and cv is None:
@@ -118,7 +117,7 @@ class PLS(Latent, LinearPredictor):
         fit = fit_and_validate(rows, k, self.intercept, repeats, self.n_jobs, data.names)
         if choosing:
             fit = fit.cut(_fewest_good(fit.mse))
-            if fit.rank == self.max_components < most_components(*data.X.shape):
+            if fit.rank == self.max_components < min(len(rows) - 1, self.n_features_in_):
                 warn(
                     f"{self.describe()} stopped at max_components={self.max_components} with its "
                     "cross-validated error still falling: a higher max_components may do better"
@@ -136,14 +135,13 @@ class PLS(Latent, LinearPredictor):
         return super().for_fold(n_rows, weights).set_params(cv=None, mcreps=1)
 
     def _count(self, n: int, p: int) -> int:
-        from mvgen.solvers.pls import most_components
+        from mvgen.solvers.pls import component_count
 
         if self.classifies and len(self.classes_) < 2:
             raise InputError("it needs at least 2 classes")
         if isinstance(self.n_components, str):
-            return min(most_components(n, p), self.max_components)
-        most = most_components(n, p, self.n_components)
-        return int(self.n_components or most)
+            return min(component_count(n, p), self.max_components)
+        return component_count(n, p, self.n_components)
 
     def _adopt(self, fit: "Regression", source: Source) -> None:
         self.mean_, self.bias_, self.weights_ = fit.x_mean, fit.y_mean, fit.slopes

@@ -44,7 +44,11 @@ class RowScaler(Step):
             self.floor_ = 1e-3 * data.total(self._sizes).least_real()
 
     def _sizes(self, data: Training) -> "_Sizes":
-        return _Sizes.of(map_blocks(lambda Z: self.measure(Z)[2], data.X))
+        sizes = map_blocks(lambda Z: self.measure(Z)[2], data.X)
+        sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+        exponents, least = sizes.view(np.int64) >> 52, np.full(2**11, np.inf)
+        np.minimum.at(least, exponents, sizes)
+        return _Sizes(np.bincount(exponents, minlength=len(least)), least)
 
     def margins(self, Z: Array) -> Array:
         """The size of the weakest row."""
@@ -66,13 +70,6 @@ class _Sizes:
 
     counts: Array
     least: Array
-
-    @classmethod
-    def of(cls, sizes: Array) -> Self:
-        sizes = sizes[(sizes > 0) & (sizes < np.inf)]
-        exponents, least = sizes.view(np.int64) >> 52, np.full(2**11, np.inf)
-        np.minimum.at(least, exponents, sizes)
-        return cls(np.bincount(exponents, minlength=len(least)), least)
 
     def __add__(self, other: Self) -> "_Sizes":
         return _Sizes(self.counts + other.counts, np.minimum(self.least, other.least))

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from mvgen.data.blocks import NEEDS_ALL_ROWS, Block, Blocks, map_blocks, stack_y
+from mvgen.data.blocks import NEEDS_ALL_ROWS, Block, Blocks, map_blocks
 from mvgen.data.frames import Names
-from mvgen.data.inputs import Target, as_target, factorize, require_classes
+from mvgen.data.inputs import Target, as_target, factorize, require_classes, stack_y
 from mvgen.data.subsample import Size, Subsample
 from mvgen.data.summary import Summary
 from mvgen.data.training import Training, TrainingRows
