@@ -81,10 +81,6 @@ def _max_abs_scaler(scaler: Any) -> Step:
     return standardize(scaler, None, scaler.scale_)
 
 
-def _normalizer(normalizer: Any) -> Step:
-    return Normalize(normalizer.norm).with_arrays(normalizer.n_features_in_, floor_=0.0)
-
-
 def _pca(pca: Any) -> Step:
     axes, variances = floats(pca.components_), floats(pca.explained_variance_)
     scale = np.ones(len(axes))
@@ -245,7 +241,7 @@ TRANSFORMERS: dict[str, Callable[[Any], Step]] = {
     "RobustScaler": lambda scaler: standardize(scaler, scaler.center_, scaler.scale_),
     "MinMaxScaler": _min_max_scaler,
     "MaxAbsScaler": _max_abs_scaler,
-    "Normalizer": _normalizer,
+    "Normalizer": lambda each: Normalize(each.norm).with_arrays(each.n_features_in_, floor_=0.0),
     "PCA": _pca,
     "TruncatedSVD": lambda svd: _projection(svd, np.zeros(svd.n_features_in_), svd.components_.T),
     "PLSRegression": _pls_regression,

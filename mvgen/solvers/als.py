@@ -1,7 +1,6 @@
 """PCA of data with gaps by alternating least squares over the observed cells."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -84,8 +83,7 @@ def _ppca_filled(Z: Array, k: int) -> Array:
         k -= 1
     if k < 1 or not observed.variance.any():
         return np.where(np.isnan(Z), observed.mean, Z)
-    minimise = partial(START_ITERATION.minimise, None)
-    model = maximise(Z, observed, first_guess(Z, observed, k), minimise)[0]
+    model = maximise(Z, observed, first_guess(Z, observed, k), START_ITERATION)[0]
     return np.where(np.isnan(Z), model.mean + expectations(Z, model)[0] @ model.loadings.T, Z)
 
 

@@ -1,7 +1,6 @@
 """The maximum-likelihood PPCA of data with gaps, by exact EM with parameter expansion."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,6 @@ from mvgen.solvers.posterior import Gaussian, Posterior, outer_products, sum_ove
 LEAST_NOISE = 1e-13  # of the mean variance: on exact data the likelihood has no maximum
 SAMPLE_ROWS = 1500
 
-Minimiser = Callable[[Callable[[Array], tuple[float, Array]], Array], Outcome]
-
 
 def first_guess(X: Array, observed: Observed, k: int) -> Gaussian:
     """The PCA of some rows with the means in their gaps; then, if there are many more, rough EM."""
@@ -28,12 +25,12 @@ def first_guess(X: Array, observed: Observed, k: int) -> Gaussian:
     guess = Gaussian(observed.mean, fit.coeff * np.sqrt(fit.latent[:k].clip(noise)), noise)
     if stride < 4 or np.count_nonzero(~np.isnan(sample), axis=0).min() < 10 * k:
         return guess
-    rough = maximise(sample, observed, guess, partial(Iteration(20, 1e-2, 1e-2).minimise, None))[0]
+    rough = maximise(sample, observed, guess, Iteration(20, 1e-2, 1e-2))[0]
     return rough._replace(noise=max(rough.noise, 1e3 * LEAST_NOISE * observed.variance.mean()))
 
 
 def maximise(
-    X: Array, observed: Observed, start: Gaussian, minimise: Minimiser
+    X: Array, observed: Observed, start: Gaussian, iteration: Iteration, name: str | None = None
 ) -> tuple[Gaussian, Outcome]:
     p, k = start.loadings.shape
     unit = float(np.sqrt(observed.variance.mean()))
@@ -52,7 +49,7 @@ def maximise(
         exact = max(shaped(point).noise, better.noise) <= 1.01 * LEAST_NOISE * unit**2
         return cost, point if exact else flat(better)
 
-    outcome = minimise(improve, flat(start))
+    outcome = iteration.minimise(name, improve, flat(start))
     return shaped(outcome.point), outcome
 
 

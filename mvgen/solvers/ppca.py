@@ -1,7 +1,6 @@
 """Fitting probabilistic PCA (Tipping and Bishop 1999), for `ppca` and the step `PPCA` alike."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -103,7 +102,7 @@ def _fit_gaps(
     if w0 is not None and np.linalg.matrix_rank(w0) < k:
         raise InputError("the columns of w0 must be linearly independent")
     start = guess._replace(loadings=guess.loadings if w0 is None else w0, noise=v0 or guess.noise)
-    model, outcome = maximise(Y, observed, start, partial(iteration.minimise, "PPCA"))
+    model, outcome = maximise(Y, observed, start, iteration, "PPCA")
     coeff, lengths, _ = np.linalg.svd(model.loadings, full_matrices=False)
     coeff *= signs_of(coeff)
     xexp, sums = expectations(Y, model._replace(loadings=coeff * lengths))
