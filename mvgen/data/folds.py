@@ -131,8 +131,12 @@ def _splitter_repeats(
 
 
 def _given_folds(pairs: Any, n: int) -> list[Fold]:
+    folds = []
     try:
-        folds = [_fold(_indices(train, n), _indices(test, n), n) for train, test in pairs]
+        for train, test in pairs:
+            train, test = _indices(train, n), _indices(test, n)
+            uses = np.bincount(np.concatenate([train, test]), minlength=n)
+            folds.append(Fold(test, None if (uses == 1).all() else train))
     except InputError:
         raise
     except (TypeError, ValueError):
@@ -154,11 +158,6 @@ def _indices(rows: Any, n: int) -> Array:
     if index.min() < 0 or index.max() >= n:
         raise InputError(f"cv: row indices must be from 0 to {n - 1}")
     return index.astype(np.intp)
-
-
-def _fold(train: Array, test: Array, n: int) -> Fold:
-    uses = np.bincount(np.concatenate([train, test]), minlength=n)
-    return Fold(test) if (uses == 1).all() else Fold(test, train)
 
 
 def group_folds(groups: Array, n_folds: int) -> Array:

@@ -337,9 +337,10 @@ class Predicting(BaseModel):
     def with_validation(self, *metrics: Metrics) -> Self:
         """A copy that keeps the figures of `evaluate` or `cross_validate`, but not their rows."""
         heads = self._heads_for(REGRESS, CLASSIFY)
+        by_kind = self.validation_
         for new in metrics:
             new.require_match(heads)
-        by_kind = {kept.kind: kept.without_rows() for kept in (*self.record.validation, *metrics)}
+            by_kind[new.kind] = replace(new, predictions=None, measured=None)
         return self._with(validation=tuple(by_kind[kind] for kind in sorted(by_kind)))
 
     @property

@@ -1,8 +1,8 @@
 """How well a model predicts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -48,9 +48,6 @@ class Metrics:
         counts = isinstance(self.n_rows, int) and 0 <= self.n_unanswered <= self.n_rows
         if not (self.kind in tuple(_KINDS) and counts and self.suits(heads)):
             raise InputError(f"these metrics are not those of a model like {heads.describe()}")
-
-    def without_rows(self) -> Self:
-        return replace(self, predictions=None, measured=None)
 
     def _title(self) -> str:
         title = f"{_KINDS[self.kind][0]}{self.n_rows:,} rows"

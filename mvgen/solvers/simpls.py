@@ -56,8 +56,13 @@ def simpls(
 @kernel
 def _run(state: State, scratch: Array | None, scatter: Scatter) -> None:
     direction, image = state[4:6]
+    matrix, diagonal, rows, sign = scatter
     while _advance(state, scratch):
-        _multiply(image, scatter, direction)
+        for j in range(len(image)):
+            image[j] = diagonal[j] * direction[j] if len(diagonal) else 0.0
+        for j in range(len(matrix)):
+            image[j] += _dot(matrix[j], direction)
+        _add_rows(image, rows, sign, direction)
 
 
 @kernel
@@ -126,16 +131,6 @@ def _rescale(values: Array) -> float:
         for j in range(values.shape[1]):
             values[i, j] /= largest
     return largest
-
-
-@helper
-def _multiply(image: Array, scatter: Scatter, direction: Array) -> None:
-    matrix, diagonal, rows, sign = scatter
-    for j in range(len(image)):
-        image[j] = diagonal[j] * direction[j] if len(diagonal) else 0.0
-    for j in range(len(matrix)):
-        image[j] += _dot(matrix[j], direction)
-    _add_rows(image, rows, sign, direction)
 
 
 @helper

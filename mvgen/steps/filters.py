@@ -1,5 +1,6 @@
 """Linear filters along a spectrum."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from typing import ClassVar
@@ -67,6 +68,7 @@ def _polynomial_basis(places: bytes, order: int) -> Array:
     return np.linalg.qr(legendre.legvander(np.frombuffer(places), order))[0]
 
 
+@dataclass(eq=False, repr=False)
 class SavGol(Step):
     """The Savitzky-Golay filter, as `scipy.signal.savgol_filter` computes it.
 
@@ -81,17 +83,14 @@ class SavGol(Step):
     positional_options = ("window", "order")
     saved: ClassVar = {"breaks_": "b:int64"}
 
-    breaks_: Array = np.empty(0, np.int64)
-    """The first channel of each run but the first."""
+    window: int
+    order: int = 2
+    deriv: int = 0
+    delta: float = 1.0
+    mode: str = "interp"
 
-    def __init__(
-        self, window: int, order: int = 2, deriv: int = 0, delta: float = 1.0, mode: str = "interp"
-    ) -> None:
-        self.window = window
-        self.order = order
-        self.deriv = deriv
-        self.delta = delta
-        self.mode = mode
+    breaks_ = np.empty(0, np.int64)
+    """The first channel of each run but the first."""
 
     def check_options(self) -> None:
         require_whole("window", self.window, 1, MAX_SAVGOL_WINDOW)

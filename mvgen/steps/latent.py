@@ -128,12 +128,10 @@ class Latent(Step):
 
     def alarm_limits(self, confidence: float, validated: bool) -> tuple[float, float]:
         """The limits of T² and Q; inf where unknown."""
-        if self.score_variance_ is None:
-            return np.inf, np.inf
         if validated and self.limit_table_ is not None:
             t2, q = alarms.tabulated_limits(self.limit_table_, confidence)
             return t2, q if self.has_residual_ else np.inf
-        k = int(np.isfinite(self.score_variance_).sum())
+        k = int(np.isfinite(self._variances).sum())
         t2 = alarms.t2_limit(k, self.n_samples_, confidence) / self.mean_weight_
         return t2, alarms.q_limit(self.q_shape_ if self.has_residual_ else None, confidence)
 

@@ -122,7 +122,9 @@ class PCA(Principal):
             )
         mean, scale = as_vector(mu, "mu", p), None
         if latent is not None and variable_weights is None and k == p:
-            variable_weights = _implied_weights(coeff)
+            # A square `coeff` shows its variable weights: unweighted, each row would have length 1.
+            squares = np.vecdot(coeff, coeff)
+            variable_weights = None if _is_orthonormal(coeff) or not squares.all() else 1 / squares
         if variable_weights is not None:
             variable_weights = as_vector(variable_weights, "variable_weights", p, positive=True)
             scale = np.sqrt(variable_weights)
@@ -227,12 +229,6 @@ def _checked_variances(latent: Any, coeff: Array, scale: Array | None) -> Array:
             "if the fit had variable weights, pass them as variable_weights"
         )
     return variances
-
-
-def _implied_weights(coeff: Array) -> Array | None:
-    """A square `coeff` shows its variable weights: unweighted, each row would have length 1."""
-    squares = np.vecdot(coeff, coeff)
-    return None if _is_orthonormal(coeff) or not squares.all() else 1 / squares
 
 
 def _is_orthonormal(axes: Array) -> bool:
