@@ -10,7 +10,7 @@ import numpy as np
 
 from mvgen.linalg.eigen import signs_of
 from mvgen.linalg.floats import Array
-from mvgen.linalg.jit import helper, kernel
+from mvgen.linalg.jit import cached, helper, kernel
 
 SPENT = 1e-28  # of the first squared covariance: what is left is rounding
 WEIGHTS, LOADINGS, BASIS = range(3)
@@ -220,7 +220,7 @@ def _set_products(products: Array, rows: Array) -> None:
     _rescale(products)
 
 
-@helper
+@cached(inline="always")  # a call would count references to all of the state
 def _absorb(state: State, a: int) -> bool:
     """Record component a, and deflate the cross-products by its loading. False if it is noise."""
     factors, y_loadings, cross, noise, direction, image, progress = state
