@@ -1,24 +1,12 @@
 """A table that comes as a series of smaller ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
 
-from mvgen.data.blocks import (
-    Block,
-    Blocks,
-    block_height,
-    cut,
-    first_row_of,
-    plain_y,
-    require_y_for,
-    rows_counted_from,
-    stack_y,
-)
+from mvgen.data.blocks import Block, Blocks, block_height, cut, first_row_of, rows_counted_from
 from mvgen.data.checks import as_numbers
 from mvgen.data.frames import (
     Names,
@@ -29,10 +17,7 @@ from mvgen.data.frames import (
     row_labels,
     row_order,
 )
-from mvgen.data.inputs import (
-    response_names,
-    training_rows,
-)
+from mvgen.data.inputs import plain_y, require_y_for, response_names, stack_y, training_rows
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 
@@ -120,9 +105,13 @@ class Chunks(Blocks):
         start = 0
         for X, y in pairs:
             what = f"the chunk that starts at row {start}"
-            yield from cut(
-                _aligned(X, self.width, self.names, start), self._part(y, X, what), start
-            )
+            if self.names:
+                X = match_columns(X, self.names, what)
+            if X.shape[1] != self.width:
+                raise InputError(f"{what} has {X.shape[1]} columns, not {self.width}")
+            with rows_counted_from(start):
+                X = X if isinstance(X, np.ndarray) else as_numbers(X)
+            yield from cut(X, self._part(y, X, what), start)
             start += len(X)
 
     def _part(self, y: Any, X: Any, what: str) -> Array | None:
@@ -211,16 +200,6 @@ def _table_and_y(item: Any, number: int) -> tuple[Any, Any]:
             f"chunk {number} must be a table of rows or an (X, y) pair, but has shape {X.shape}"
         )
     return X, y
-
-
-def _aligned(X: Any, width: int, names: Names | None, first_row: int) -> Array:
-    what = f"the chunk that starts at row {first_row}"
-    if names:
-        X = match_columns(X, names, what)
-    if X.shape[1] != width:
-        raise InputError(f"{what} has {X.shape[1]} columns, not {width}")
-    with rows_counted_from(first_row):
-        return X if isinstance(X, np.ndarray) else as_numbers(X)
 
 
 def _joined(blocks: Iterator[Block], least: int) -> Iterator[Block]:

@@ -27,9 +27,6 @@ class Fold(NamedTuple):
     def training_rows(self, n: int) -> Array:
         return np.delete(np.arange(n), self.test) if self.train is None else self.train
 
-    def training_size(self, n: int) -> int:
-        return n - len(self.test) if self.train is None else len(self.train)
-
 
 @dataclass(frozen=True)
 class Holdout:
@@ -134,8 +131,12 @@ def _splitter_repeats(
 
 
 def _given_folds(pairs: Any, n: int) -> list[Fold]:
+    folds = []
     try:
-        folds = [_fold(_indices(train, n), _indices(test, n), n) for train, test in pairs]
+        for train, test in pairs:
+            train, test = _indices(train, n), _indices(test, n)
+            uses = np.bincount(np.concatenate([train, test]), minlength=n)
+            folds.append(Fold(test, None if (uses == 1).all() else train))
     except InputError:
         raise
     except (TypeError, ValueError):
@@ -157,11 +158,6 @@ def _indices(rows: Any, n: int) -> Array:
     if index.min() < 0 or index.max() >= n:
         raise InputError(f"cv: row indices must be from 0 to {n - 1}")
     return index.astype(np.intp)
-
-
-def _fold(train: Array, test: Array, n: int) -> Fold:
-    uses = np.bincount(np.concatenate([train, test]), minlength=n)
-    return Fold(test) if (uses == 1).all() else Fold(test, train)
 
 
 def group_folds(groups: Array, n_folds: int) -> Array:
@@ -203,9 +199,8 @@ def _neighbours_are_alike(X: Array, q: Array) -> bool:
     rows = np.arange(lag, len(X))
     if len(rows) > FEW_PAIRS:  # at random, to be in step with no period of the table
         rows = np.random.default_rng(0).choice(rows, FEW_PAIRS)
-    near, far, model = np.sort([_jumps(X, rows, 1), _jumps(X, rows, lag), q[rows]])[
-        :, len(rows) // 2
-    ]
+    distances = np.sort([_jumps(X, rows, 1), _jumps(X, rows, lag), q[rows]])
+    near, far, model = distances[:, len(rows) // 2]
     return bool(near < max(far / DRIFT, model))
 
 

@@ -1,7 +1,5 @@
 """What a step learns from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +9,7 @@ import numpy as np
 
 from mvgen.data.checks import column_label, require_finite
 from mvgen.data.frames import Names
-from mvgen.data.inputs import Labels, Responses
+from mvgen.data.inputs import Target
 from mvgen.data.summary import Summary, summarise, summarise_with_deviations, with_deviations
 from mvgen.errors import InputError, LocatedError
 from mvgen.linalg.floats import EPS, Array, too_large
@@ -33,7 +31,7 @@ class TrainingRows:
     raw: bool
     input_columns: Array | None
 
-    def total(self, work: Callable[[Training], Any]) -> Any:
+    def total(self, work: Callable[["Training"], Any]) -> Any:
         """The sum of `work` on each block. Tuples add item by item.
 
         `work` may run in another process, so it must change nothing that it is not given.
@@ -71,7 +69,7 @@ class Training(TrainingRows):
     """n x p, float32 or float64, in any layout. It may be the user's memory: never write to it."""
     names: Names | None = None
     """The columns' names, for as long as the columns are still the user's."""
-    target: Responses | Labels | None = None
+    target: Target | None = None
     raw: bool = True
     """No earlier step has done arithmetic on X."""
     groups: Array | None = None
@@ -92,16 +90,11 @@ class Training(TrainingRows):
         return self.target.Y
 
     @property
-    def truth(self) -> Array | None:
-        """The responses, or the rows' class numbers."""
+    def truth(self) -> Any:
+        """The responses, or the rows' class numbers; None if no step needs them."""
         return None if self.target is None else self.target.truth
 
-    @property
-    def labels(self) -> Labels:
-        assert isinstance(self.target, Labels)
-        return self.target
-
-    def total(self, work: Callable[[Training], Any]) -> Any:
+    def total(self, work: Callable[["Training"], Any]) -> Any:
         return work(self)
 
     def summarised(self) -> Summary:
@@ -157,19 +150,8 @@ def complete_rows(data: TrainingRows, summary: Summary, with_y: bool) -> tuple[M
         raise InputError("X has too few complete rows for PCA: 0")
     if not summary.moments.finite:
         raise too_large("X or Y" if with_y else "X")
-    return summary.moments, _Revisit(data, with_y, summary.has_gaps)
-
-
-@dataclass(frozen=True)
-class _Revisit:
-    """The solvers' results are summaries too, so they come back already merged."""
-
-    data: TrainingRows
-    with_y: bool
-    complete_only: bool
-
-    def map(self, work: Callable[[Rows], Any]) -> list[Any]:
-        return [self.data.total(partial(_on_rows, work, self.with_y, self.complete_only))]
+    has_gaps = summary.has_gaps
+    return summary.moments, lambda work: data.total(partial(_on_rows, work, with_y, has_gaps))
 
 
 def _on_rows(work: Callable[[Rows], Any], with_y: bool, complete_only: bool, data: Training) -> Any:

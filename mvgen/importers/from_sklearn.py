@@ -1,4 +1,4 @@
-"""scikit-learn's fitted estimators as steps, by class name."""
+"""scikit-learn's fitted estimators as steps, by class name. chemotools builds on them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,30 +6,68 @@ from typing import Any
 import numpy as np
 
 from mvgen.errors import InputError
-from mvgen.importers.foreign_parts import (
-    floats,
-    pls_regression,
-    require_option,
-    score_variances,
-    select,
-    standardize,
-)
 from mvgen.linalg.floats import Array
 from mvgen.solvers.nodes import LEAF, NAN_LEFT, NAN_RIGHT, NAN_STOPS, Nodes
 from mvgen.steps.base import Step
-from mvgen.steps.latent import Projection
+from mvgen.steps.channelwise import Select, Standardize
+from mvgen.steps.latent import LatentRegression, Projection
 from mvgen.steps.linear import Linear, LinearClassifier
 from mvgen.steps.pca import PCA
 from mvgen.steps.scatter import Normalize
 from mvgen.steps.trees import ClassificationTrees, RegressionTrees, require_node_count
 
 
+def floats(values: Any) -> Array:
+    """A dense float64 copy, so that refitting the original changes nothing here."""
+    return np.array(values.toarray() if hasattr(values, "toarray") else values, float, order="C")
+
+
+def require_option(estimator: Any, name: str, *supported: Any) -> None:
+    value = getattr(estimator, name, supported[0])
+    if np.ndim(value) or value not in supported:
+        choices = " or ".join(map(repr, supported))
+        raise InputError(f"the option {name}={value!r:.40} is not supported, only {choices}")
+
+
+def standardize(estimator: Any, mean: Any, scale: Any) -> Step:
+    """`(x - mean) / scale`, where either may be None."""
+    p = estimator.n_features_in_
+    return Standardize(center=mean is not None, scale=scale is not None).with_arrays(
+        p,
+        mean_=np.zeros(p) if mean is None else floats(mean),
+        scale_=np.ones(p) if scale is None else floats(scale),
+    )
+
+
+def select(selector: Any) -> Step:
+    indices = selector.get_support(indices=True).astype(np.int64)
+    return Select(indices).with_arrays(selector.n_features_in_, indices_=indices)
+
+
+def _score_variances(variances: Array) -> Array:
+    """Infinite for a component that holds only rounding noise, which T² then leaves out."""
+    return np.where(variances > 1e-24 * variances.max(), variances, np.inf)
+
+
+def pls_regression(pls: Any, mean: Any, scale: Any, y_is_vector: bool) -> Step:
+    """The scaling of X goes into the loadings; Q stays in the scaled units that the fit used."""
+    scale, scores = floats(scale).ravel(), floats(pls.x_scores_)
+    return LatentRegression(f"PLSRegression({scores.shape[1]})").with_arrays(
+        pls.n_features_in_,
+        mean_=floats(mean).ravel(),
+        projection_=floats(pls.x_rotations_) / scale[:, None],
+        reconstruction_=floats(pls.x_loadings_.T) * scale,
+        residual_scale_=1 / scale if pls.scale else None,
+        score_variance_=_score_variances(scores.var(axis=0, ddof=1)),
+        n_samples_=len(scores),
+        weights_=floats(pls.coef_.T),
+        bias_=floats(pls.intercept_),
+        y_is_vector=bool(y_is_vector),
+    )
+
+
 def _standard_scaler(scaler: Any) -> Step:
     return standardize(scaler, scaler.mean_ if scaler.with_mean else None, scaler.scale_)
-
-
-def _robust_scaler(scaler: Any) -> Step:
-    return standardize(scaler, scaler.center_, scaler.scale_)
 
 
 def _min_max_scaler(scaler: Any) -> Step:
@@ -41,10 +79,6 @@ def _min_max_scaler(scaler: Any) -> Step:
 def _max_abs_scaler(scaler: Any) -> Step:
     require_option(scaler, "clip", False)
     return standardize(scaler, None, scaler.scale_)
-
-
-def _normalizer(normalizer: Any) -> Step:
-    return Normalize(normalizer.norm).with_arrays(normalizer.n_features_in_, floor_=0.0)
 
 
 def _pca(pca: Any) -> Step:
@@ -71,10 +105,11 @@ def _pca_variances(pca: Any, variances: Array) -> Array:
     """A covariance matrix leaves noise of about epsilon in the variances that should be 0."""
     noise = pca.n_features_in_ * np.finfo(pca.components_.dtype).eps * variances.max()
     exact = getattr(pca, "_fit_svd_solver", None) != "covariance_eigh"
-    return score_variances(variances if exact else np.where(variances > noise, variances, 0))
+    return _score_variances(variances if exact else np.where(variances > noise, variances, 0))
 
 
 def _projection(estimator: Any, mean: Array, axes: Array) -> Step:
+    axes = floats(axes)
     return Projection(f"{type(estimator).__name__}({axes.shape[1]})").with_arrays(
         len(axes),
         mean_=mean,
@@ -84,14 +119,10 @@ def _projection(estimator: Any, mean: Array, axes: Array) -> Step:
     )
 
 
-def _truncated_svd(svd: Any) -> Step:
-    return _projection(svd, np.zeros(svd.n_features_in_), floats(svd.components_.T))
-
-
 def _discriminant_axes(lda: Any) -> Step:
     require_option(lda, "solver", "svd", "eigen")
     mean = floats(lda.xbar_) if lda.solver == "svd" else np.zeros(lda.n_features_in_)
-    return _projection(lda, mean, floats(lda.scalings_[:, : lda._max_components]))
+    return _projection(lda, mean, lda.scalings_[:, : lda._max_components])
 
 
 def _pls_regression(pls: Any) -> Step:
@@ -151,11 +182,7 @@ def _trees(model: Any) -> Step:
     classifies = hasattr(model, "classes_")
     if classifies and model.n_outputs_ > 1:
         raise InputError("several labels for a row are not supported")
-    trees = [member.tree_ for member in getattr(model, "estimators_", [model])]
-    sizes = [tree.node_count for tree in trees]
-    require_node_count(sum(sizes))
-    roots = np.cumsum([0, *sizes[:-1]])
-    nodes = Nodes(**_flat_nodes(trees, np.repeat(roots, sizes)), roots=roots)
+    nodes = _flat_nodes([member.tree_ for member in getattr(model, "estimators_", [model])])
     name, p = type(model).__name__, model.n_features_in_
     if classifies:
         classes = np.array(model.classes_)
@@ -163,21 +190,25 @@ def _trees(model: Any) -> Step:
     return RegressionTrees(name).with_arrays(p, nodes_=nodes, y_is_vector=model.n_outputs_ == 1)
 
 
-def _flat_nodes(trees: list[Any], root_of: Array) -> dict[str, Array]:
+def _flat_nodes(trees: list[Any]) -> Nodes:
     def joined(name: str) -> Array:
         return np.concatenate([getattr(tree, name) for tree in trees])
 
-    splits = joined("children_left") >= 0
+    sizes = [tree.node_count for tree in trees]
+    require_node_count(sum(sizes))
+    roots = np.cumsum([0, *sizes[:-1]])
+    splits, root_of = joined("children_left") >= 0, np.repeat(roots, sizes)
     nan_side = np.where(joined("missing_go_to_left"), NAN_LEFT, NAN_RIGHT)
-    return {
-        "feature": np.where(splits, joined("feature"), LEAF),
-        "cut": np.where(splits, exact_cuts(joined("threshold")), 0.0),
-        "left": np.where(splits, joined("children_left") + root_of, LEAF),
-        "right": np.where(splits, joined("children_right") + root_of, LEAF),
-        "missing": np.where(splits, nan_side, NAN_STOPS),
-        "value": joined("value").reshape(len(splits), -1),
-        "size": joined("n_node_samples"),
-    }
+    return Nodes(
+        feature=np.where(splits, joined("feature"), LEAF),
+        cut=np.where(splits, exact_cuts(joined("threshold")), 0.0),
+        left=np.where(splits, joined("children_left") + root_of, LEAF),
+        right=np.where(splits, joined("children_right") + root_of, LEAF),
+        missing=np.where(splits, nan_side, NAN_STOPS),
+        value=joined("value").reshape(len(splits), -1),
+        size=joined("n_node_samples"),
+        roots=roots,
+    )
 
 
 def exact_cuts(thresholds: Array) -> Array:
@@ -207,12 +238,12 @@ _TREES = """DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier Ext
 
 TRANSFORMERS: dict[str, Callable[[Any], Step]] = {
     "StandardScaler": _standard_scaler,
-    "RobustScaler": _robust_scaler,
+    "RobustScaler": lambda scaler: standardize(scaler, scaler.center_, scaler.scale_),
     "MinMaxScaler": _min_max_scaler,
     "MaxAbsScaler": _max_abs_scaler,
-    "Normalizer": _normalizer,
+    "Normalizer": lambda each: Normalize(each.norm).with_arrays(each.n_features_in_, floor_=0.0),
     "PCA": _pca,
-    "TruncatedSVD": _truncated_svd,
+    "TruncatedSVD": lambda svd: _projection(svd, np.zeros(svd.n_features_in_), svd.components_.T),
     "PLSRegression": _pls_regression,
     "LinearDiscriminantAnalysis": _discriminant_axes,
     **dict.fromkeys(_SELECTORS.split(), select),

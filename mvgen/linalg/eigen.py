@@ -7,11 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array, too_large
 from mvgen.linalg.moments import Moments
 from mvgen.linalg.passes import Source, accurate_root, row_products
-from mvgen.linalg.threads import map_threads, split_evenly
+from mvgen.linalg.threads import map_threads, serial_blas, split_evenly
 
 GRAM_REACH = 1e-6  # an eigenvalue this far below the first still has ten correct digits
 TRIDIAGONAL_ORDER = 150  # below this, all the vectors cost little more than a few
@@ -37,6 +36,11 @@ class Keep:
     def is_all_of_square(self, n: int, p: int) -> bool:
         """The last components of a big, nearly square matrix are too faint for cross-products."""
         return self == Keep() and max(SQUARE_ORDER, 0.8 * p) <= n <= 2 * p
+
+    def gains_from_threads(self, order: int) -> bool:
+        """Only the whole decomposition of a large matrix has a use for BLAS's threads."""
+        least = PARTIAL_ORDER if self == Keep() else 2 * PARTIAL_ORDER
+        return order >= least and not self.is_few_of(order)
 
     def among(self, squares: Array) -> int:
         if self.explained is None:

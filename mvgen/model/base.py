@@ -1,11 +1,10 @@
 """The methods that users call, in groups: a step used alone has only those that suit it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,13 +15,13 @@ from mvgen.data.inputs import query_rows
 from mvgen.data.sources import as_blocks
 from mvgen.data.training import Training
 from mvgen.errors import InputError, NotFittedError
-from mvgen.files import StrPath
+from mvgen.files import StrPath, write_atomically
 from mvgen.limits import MAX_STEPS
 from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain
 from mvgen.model.display import TextTable, limit_sources, steps_table
 from mvgen.model.evaluation import evaluate
-from mvgen.model.file.write import to_bytes, write_file
+from mvgen.model.file.write import require_replaceable, to_bytes
 from mvgen.model.fit import fit_model
 from mvgen.model.foreign import can_be_asked, original_answers
 from mvgen.model.functions import (
@@ -146,7 +145,9 @@ class BaseModel(Estimator):
 
     def save(self, path: StrPath) -> None:
         """Write the model file, which `mvgen.load` reads. Only another model file is replaced."""
-        write_file(path, self.to_bytes())
+        content = self.to_bytes()
+        require_replaceable(Path(path))
+        write_atomically({Path(path): content})
 
     @property
     def functions(self) -> tuple[str, ...]:
@@ -248,7 +249,8 @@ class Transforming(BaseModel):
     def inverse_transform(self, scores: Any) -> Array:
         """The rows that these scores stand for, in the units of the input."""
         chain = self._heads_for(TRANSFORM).chain
-        return _answer(chain.inverse_transform, scores, chain.n_scores, None, "scores")
+        width = chain.transformers[-1].n_features_out_
+        return _answer(chain.inverse_transform, scores, width, None, "scores")
 
 
 class Monitoring(BaseModel):
@@ -335,9 +337,10 @@ class Predicting(BaseModel):
     def with_validation(self, *metrics: Metrics) -> Self:
         """A copy that keeps the figures of `evaluate` or `cross_validate`, but not their rows."""
         heads = self._heads_for(REGRESS, CLASSIFY)
+        by_kind = self.validation_
         for new in metrics:
             new.require_match(heads)
-        by_kind = {kept.kind: kept.without_rows() for kept in (*self.record.validation, *metrics)}
+            by_kind[new.kind] = replace(new, predictions=None, measured=None)
         return self._with(validation=tuple(by_kind[kind] for kind in sorted(by_kind)))
 
     @property
@@ -382,10 +385,6 @@ class Model(Classifying, Monitoring, Transforming):
 
     steps: tuple[Step, ...]
     """In the order of `heads.steps`."""
-
-    @property
-    def transformers(self) -> tuple[Step, ...]:
-        return self.chain.transformers
 
     @property
     def latent(self) -> Latent | None:

@@ -1,7 +1,5 @@
 """What a model remembers of its training rows, without keeping any of them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,7 +54,7 @@ class Sample:
     subsample: Subsample
 
     @classmethod
-    def of(cls, data: Training) -> Sample:
+    def of(cls, data: Training) -> "Sample":
         summary = data.summarised() if data.X.size > SMALL_CELLS else None
         return cls(summary, Subsample.of(data.X, data.truth, for_profile))
 
@@ -72,7 +70,8 @@ class Sample:
         if Y is not None and heads.has(REGRESS):
             errors = heads.run(REGRESS.formula, rows) - Y
             errors = errors[~np.isnan(errors[:, 0])]
-            rmse = _root_mean_square(errors) if len(errors) else None
+            if len(errors):
+                rmse = np.hypot.reduce(errors, axis=0, initial=0.0) / np.sqrt(len(errors))
         low, high = coarse_range(mean, low, high, deviations_of(filled))
         answered = filled[answerable(heads, filled)]
         probes = draw_probes(heads, answered, low, high, np.nan_to_num(rows))
@@ -94,7 +93,7 @@ class Record:
     original: Any = None
 
     @classmethod
-    def of(cls, data: Training, profile: Sample | None = None) -> Record:
+    def of(cls, data: Training, profile: Sample | None = None) -> "Record":
         y: Any = data.target
         return cls(data.names, y and y.names, getattr(y, "is_vector", None), profile)
 
@@ -104,10 +103,6 @@ class Record:
             return False
         known = self.y_is_vector, predictor.y_is_vector, predictor.n_values_ == 1
         return predictor.classifies or next(answer for answer in known if answer is not None)
-
-
-def _root_mean_square(columns: Array) -> Array:
-    return np.hypot.reduce(columns, axis=0, initial=0.0) / np.sqrt(len(columns))
 
 
 def invented_rows(chain: Chain) -> Array:

@@ -1,28 +1,21 @@
 """PCA of data with gaps by alternating least squares over the observed cells."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from mvgen.data.checks import as_finite, column_label
 from mvgen.data.frames import Names
 from mvgen.errors import InputError, warn
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import Keep, Spectrum
 from mvgen.linalg.floats import Array
 from mvgen.linalg.passes import Rows
-from mvgen.solvers.em import damped_solve, first_guess, maximise
+from mvgen.linalg.threads import serial_blas
+from mvgen.solvers.em import damped_solve, expectations, first_guess, maximise
 from mvgen.solvers.gaps import observe, zero_filled
 from mvgen.solvers.iteration import Iteration
 from mvgen.solvers.pca import Components, Method, components_of, fit_components
-from mvgen.solvers.posterior import (
-    Posterior,
-    outer_products,
-    posterior_scores,
-    sum_over_blocks,
-    unpacked,
-)
+from mvgen.solvers.posterior import Gaussian, Posterior, outer_products, sum_over_blocks, unpacked
 
 WILD = 100
 RIDGE = 1e-12  # beside orthonormal loadings, this picks the solution of least norm
@@ -30,35 +23,33 @@ MOST_START_COMPONENTS = 30
 START_ITERATION = Iteration(200, 1e-4, 1e-3)
 
 
-def fit_als(
-    X: Array, method: Method, keep: Keep, names: Names | None
-) -> tuple[Components, Array, Array]:
+def fit_als(X: Array, method: Method) -> tuple[Components, Array, Array]:
     """The fit, the rows' scores, and what they leave of each column's variance."""
     rows, (n, p) = method.rows_of(X), X.shape
-    observed = observe(rows, "X", names)
-    coeff0, score0, count = _starts(method, n, p, keep.count)
-    dof = method.dof(n, p, Keep(count))
-    k, scale = count or min(dof, p), method.scale(p, observed.variance, names)
+    observed = observe(rows, "X", method.names)
+    coeff0, score0, count = _starts(method, n, p)
+    dof = replace(method, keep=Keep(count)).dof(n, p)
+    k, scale = count or min(dof, p), method.scale(p, observed.variance)
     centre = observed.mean if method.centered else np.zeros(p)
     units = np.ones(p) if scale is None else scale
     Z, weights = (X - centre) * units, np.ones(n) if rows.weights is None else rows.weights
-    plain, gappy = Method(centered=method.centered, weights=rows.weights), observed.cells < X.size
+    plain = Method(Keep(k), centered=method.centered, weights=rows.weights)
+    gappy = observed.cells < X.size
 
     with serial_blas(rows.large):
         filled = _ppca_filled(Z, k) if gappy else Z
         if gappy and k < min(dof, p):
-            guess = fit_components(filled, plain, Keep(k))[0]
+            guess = fit_components(filled, plain)[0]
             loadings = guess.coeff if coeff0 is None else coeff0 * units[:, None]
             if coeff0 is None and score0 is not None:
                 loadings = (score0.T * weights @ (filled - guess.mean)).T
-            filled = _closest_in_model(
-                Z, filled, *_alternate(Z, weights, guess.mean, loadings, method)
-            )
-            _warn_of_wild_cells(filled, Z, names)
+            mean, axes = _alternate(Z, weights, guess.mean, loadings, method)
+            filled = _closest_in_model(Z, filled, mean, axes)
+            _warn_of_wild_cells(filled, Z, method.names)
         else:
             method.iteration.report("ALS", 0, True)  # the filled rows' own PCA is the optimum
 
-    inner = fit_components(filled, plain, Keep(k))[0]
+    inner = fit_components(filled, plain)[0]
     spectrum = Spectrum(inner.latent[:k] * dof, inner.coeff, inner.tail, inner.total * dof)
     fit = components_of(spectrum, centre + inner.mean / units, scale, n, dof, weights.sum())
     axes = fit.coeff * units[:, None]
@@ -70,11 +61,10 @@ def fit_als(
     return fit, scores, variances / units**2
 
 
-def _starts(
-    method: Method, n: int, p: int, k: int | None
-) -> tuple[Array | None, Array | None, int | None]:
+def _starts(method: Method, n: int, p: int) -> tuple[Array | None, Array | None, int | None]:
     """coeff0 and score0, and the number of components, which either of them settles."""
     starts: list[Array | None] = []
+    k = method.keep.count
     for name, start, length in ("coeff0", method.coeff0, p), ("score0", method.score0, n):
         if start is not None:
             start = as_finite(start, name, (length, k))
@@ -93,9 +83,8 @@ def _ppca_filled(Z: Array, k: int) -> Array:
         k -= 1
     if k < 1 or not observed.variance.any():
         return np.where(np.isnan(Z), observed.mean, Z)
-    minimise = partial(START_ITERATION.minimise, None)
-    model = maximise(Z, observed, first_guess(Z, observed, k), minimise)[0]
-    return np.where(np.isnan(Z), model.mean + posterior_scores(Z, *model) @ model.loadings.T, Z)
+    model = maximise(Z, observed, first_guess(Z, observed, k), START_ITERATION)[0]
+    return np.where(np.isnan(Z), model.mean + expectations(Z, model)[0] @ model.loadings.T, Z)
 
 
 def _alternate(
@@ -112,16 +101,13 @@ def _alternate(
         block.scores[k] = method.centered
         some, residuals = weights[block.rows], block.residuals
         products = block.seen.T @ (outer_products(block.scores) * some).T
-        return (
-            products,
-            residuals.T @ (block.scores * some).T,
-            some @ np.vecdot(residuals, residuals),
-        )
+        pull = residuals.T @ (block.scores * some).T
+        return products, pull, some @ np.vecdot(residuals, residuals)
 
     def improve(point: Array) -> tuple[float, Array]:
         cells = point.reshape(p, k + 1)
         mean, axes = cells[:, k], _orthonormal(cells[:, :k])
-        products, pull, squares = sum_over_blocks(sums, Z, mean, axes, RIDGE)
+        products, pull, squares = sum_over_blocks(sums, Z, Gaussian(mean, axes, RIDGE))
         change = damped_solve(unpacked(products, k + 1), pull)
         axes, mean = _orthonormal(axes + change[:, :k]), mean + change[:, k]
         cost = float(np.log(squares / n_cells + 1e-14))
@@ -142,7 +128,7 @@ def _closest_in_model(Z: Array, guess: Array, mean: Array, axes: Array) -> Array
     """Each row's least-squares fit; where its cells leave that open, the one nearest the guess."""
     fitted = mean + (guess - mean) @ axes @ axes.T
     for _ in range(2):  # the second round removes the ridge's bias
-        fitted += posterior_scores(Z - fitted, np.zeros(len(mean)), axes, RIDGE) @ axes.T
+        fitted += expectations(Z - fitted, Gaussian(np.zeros(len(mean)), axes, RIDGE))[0] @ axes.T
     return fitted
 
 

@@ -11,12 +11,11 @@ import numpy as np
 from mvgen.data.checks import require_whole
 from mvgen.data.folds import Fold
 from mvgen.data.frames import Names
-from mvgen.errors import InputError, warn
-from mvgen.linalg.blas import serial_blas
+from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
 from mvgen.linalg.moments import Moments
 from mvgen.linalg.passes import Rows
-from mvgen.linalg.threads import map_threads
+from mvgen.linalg.threads import map_threads, serial_blas
 from mvgen.solvers.downdating import add_errors, downdated_errors
 from mvgen.solvers.pls import Regression, fit_moments, fit_regression
 
@@ -30,17 +29,15 @@ def fit_and_validate(
     repeats: list[list[Fold]],
     n_jobs: int | None,
     names: Names | None,
-) -> tuple[Regression, Array | None]:
-    """The fit to all the rows and, if there are folds, the mean squared error of their test rows.
-
-    That is NaN for a number of components that some fold cannot support.
-    """
+) -> Regression:
+    """The fit to all the rows, with its `mse` if there are folds."""
     if (n_jobs := None if n_jobs == -1 else n_jobs) is not None:
         require_whole("n_jobs", n_jobs, 1)
     if not repeats:
-        return fit_regression(rows, k, intercept, names), None
+        return fit_regression(rows, k, intercept, names)
     (n, p), folds = rows.X.shape, [fold for repeat in repeats for fold in repeat]
-    supported = min(k, min(fold.training_size(n) for fold in folds) - 1)
+    fewest = min(n - len(fold.test) if fold.train is None else len(fold.train) for fold in folds)
+    supported = min(k, fewest - 1)
     if supported < 1:
         raise InputError("cv leaves a fold fewer than 2 rows to train on")
     fit, errors = None, np.zeros((2, supported + 1))
@@ -52,7 +49,7 @@ def fit_and_validate(
                 )
                 others, whole = _leave_each_out(pieces)
                 if fit is None and whole.finite:
-                    fit = fit_moments(whole, rows, p, k, intercept, rows.precision)
+                    fit = fit_moments(whole, rows.total, p, k, intercept, rows.precision)
                 fit = fit or fit_regression(rows, k, intercept, names)  # this names the bad cell
                 for fold, test, training in zip(repeat, pieces, others, strict=True):
                     errors += _by_moments(rows, fold, training, test, supported, intercept)
@@ -66,13 +63,7 @@ def fit_and_validate(
     assert fit is not None
     mse = np.full((2, k + 1), np.nan)
     mse[:, : supported + 1] = errors / sum(len(fold.test) for fold in folds)
-    return fit, mse
-
-
-def warn_if_unsupported(mse: Array) -> None:
-    if np.isnan(mse[1, -1]):
-        most = np.isfinite(mse[1]).sum() - 1
-        warn(f"a fold of cv supports only {most} components, so the error is NaN beyond that")
+    return replace(fit, mse=mse)
 
 
 def _training_rows(rows: Rows, fold: Fold) -> Rows:
@@ -100,7 +91,7 @@ def _by_moments(
 ) -> Array:
     """The test rows' summary gives their errors too, unless those are lost in its rounding."""
     p = rows.X.shape[1]
-    fit = fit_moments(training, _training_rows(rows, fold), p, k, intercept, rows.precision)
+    fit = fit_moments(training, _training_rows(rows, fold).total, p, k, intercept, rows.precision)
     scatter = test.scatter_about(np.append(fit.x_mean, fit.y_mean))
     with_scores = fit.weights @ scatter[:p]
     among_scores, errors = with_scores[:, :p] @ fit.weights.T, []
@@ -118,10 +109,8 @@ def _test_errors(rows: Rows, fold: Fold, fit: Regression) -> Array:
     errors = np.zeros((2, len(fit.weights) + 1))
     for block in replace(rows, index=fold.test).blocks():
         assert block.Y is not None
-        X, Y = (
-            np.subtract(block.X, fit.x_mean, order="C"),
-            np.subtract(block.Y, fit.y_mean, order="C"),
-        )
+        X = np.subtract(block.X, fit.x_mean, order="C")
+        Y = np.subtract(block.Y, fit.y_mean, order="C")
         add_errors(errors, X, Y, fit.weights, fit.x_loadings, fit.y_loadings)
     errors[:, fit.rank + 1 :] = np.nan
     return errors

@@ -6,31 +6,23 @@ and a fold costs only as much as its test rows.
 """
 
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
 from mvgen.data.folds import Fold
-from mvgen.linalg.blas import serial_blas
-from mvgen.linalg.eigen import PARTIAL_ORDER, Keep
+from mvgen.linalg.eigen import PARTIAL_ORDER
 from mvgen.linalg.floats import Array
 from mvgen.linalg.jit import kernel
 from mvgen.linalg.passes import Rows, in_row_space, row_products
-from mvgen.linalg.threads import map_threads, split_evenly
+from mvgen.linalg.threads import map_threads, serial_blas, split_evenly
 from mvgen.solvers.pca import Method, fit_components
 from mvgen.solvers.pls import GRAM_NOISE, centre_columns, rounding_noise
 from mvgen.solvers.simpls import NO_MATRIX, NO_VECTOR, simpls
 
 THREAD_FLOPS = 3e5  # a smaller fold would spend its time waiting for the interpreter
 
-
-class Coordinates(NamedTuple):
-    """Centred rows, with X'X as a matrix or as a diagonal, and the noise in each column."""
-
-    X: Array
-    matrix: Array
-    diagonal: Array
-    noise: Array
+Coordinates = tuple[Array, Array, Array, Array]
+"""Centred rows, X'X as a matrix or else as a diagonal, and the noise in each column."""
 
 
 def downdated_errors(
@@ -67,16 +59,16 @@ def _centred(matrix: Array, intercept: bool) -> tuple[Array, Array, Array]:
 def _as_given(rows: Rows, intercept: bool) -> Coordinates:
     X, mean, squares = _centred(rows.X, intercept)
     noise = rounding_noise(squares, mean, len(X), rows.precision) + GRAM_NOISE * squares
-    return Coordinates(X, row_products(X.T), NO_VECTOR, noise)
+    return X, row_products(X.T), NO_VECTOR, noise
 
 
 def _rotated(rows: Rows, intercept: bool) -> Coordinates:
-    fit = fit_components(rows.X, Method(centered=intercept), Keep())[0]
+    fit = fit_components(rows.X, Method(centered=intercept))[0]
     squares, shares = fit.latent * fit.dof, fit.coeff**2
     noise = rounding_noise(shares @ squares, fit.mean, len(rows), rows.precision) @ shares
     real = squares > noise
     X = _centred(rows.project(fit.mean, fit.coeff[:, real]).scores, intercept)[0]
-    return Coordinates(X, NO_MATRIX, squares[real], (noise + GRAM_NOISE * squares)[real])
+    return X, NO_MATRIX, squares[real], (noise + GRAM_NOISE * squares)[real]
 
 
 def _add_folds(

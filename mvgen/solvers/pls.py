@@ -8,11 +8,11 @@ import numpy as np
 from mvgen.data.checks import require_finite
 from mvgen.data.frames import Names
 from mvgen.errors import InputError, warn
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.floats import Array, too_large
 from mvgen.linalg.jit import kernel
 from mvgen.linalg.moments import Moments
 from mvgen.linalg.passes import LARGE_CELLS, Rows, Source, accurate_root, read_once
+from mvgen.linalg.threads import serial_blas
 from mvgen.solvers.simpls import NO_MATRIX, NO_VECTOR, Multiply, Scatter, simpls
 
 GRAM_NOISE = 1e-7  # scores this small a share of their columns' squares still have nine digits
@@ -38,6 +38,8 @@ class Regression:
     """The mean, least and greatest value of each column of X, if they came free."""
     scores: Array | None = None
     """Those of the training rows, a column for each component, if they came free."""
+    mse: Array | None = None
+    """Of X and Y under cross-validation, for 0 to k components; NaN where a fold falls short."""
 
     @property
     def slopes(self) -> Array:
@@ -45,6 +47,7 @@ class Regression:
 
     @property
     def pctvar(self) -> Array:
+        """The share of the variance of X (first row) and of Y that each component explains."""
         pairs = (self.x_loadings, self.x_squares), (self.y_loadings, self.y_squares)
         return np.array([np.vecdot(rows, rows) / (total or 1.0) for rows, total in pairs])
 
@@ -62,6 +65,9 @@ class Regression:
         return replace(self, rank=min(self.rank, k), scores=scores, **first)
 
     def warn_if_short(self) -> None:
+        if self.mse is not None and np.isnan(self.mse[1, self.rank]):
+            most = np.isfinite(self.mse[1, : self.rank]).sum() - 1
+            warn(f"a fold of cv supports only {most} components, so the error is NaN beyond that")
         if self.rank < len(self.weights):
             warn(
                 f"PLS stops at rank {self.rank}, as nothing more in X bears on Y: "
@@ -71,27 +77,27 @@ class Regression:
 
 @dataclass(frozen=True)
 class _Columns:
-    """What SIMPLS needs to know of [X Y], about the centre that the fit uses."""
+    """What SIMPLS needs to know of [X Y]. Squares are about the mean, or else about zero."""
 
     n: int
-    p: int
     mean: Array
-    centre: Array
     squares: Array
+    intercept: bool
     precision: float
     bounds: Array | None = None
 
     def fit(
         self, cross: Array, scatter: Scatter | Multiply, k: int, gram: bool = False
     ) -> Regression:
-        n, p = self.n, self.p
-        x_mean, y_mean, squares = self.centre[:p], self.centre[p:], self.squares[:p]
+        n, p = self.n, cross.shape[1]
+        centre = self.mean if self.intercept else np.zeros_like(self.mean)
+        x_mean, y_mean, squares = centre[:p], centre[p:], self.squares[:p]
         noise = rounding_noise(squares, x_mean, n, self.precision)
         if gram:
             noise += GRAM_NOISE * squares
         weights, x_loadings, y_loadings, rank = simpls(cross, scatter, noise, k)
         variance = np.full(k, 1 / (n - 1))
-        if self.mean is not self.centre:
+        if not self.intercept:
             variance *= 1 - n * (weights @ self.mean[:p]) ** 2
             variance[variance <= 1e-14 / n] = np.inf
         variance[rank:] = np.inf
@@ -108,13 +114,14 @@ def rounding_noise(squares: Array, centre: Array, n: int, precision: float) -> A
     return widest * precision**2 * (squares + n * centre**2) + DATA_NOISE * squares.sum()
 
 
-def most_components(n: int, p: int, wanted: int | None = None) -> int:
+def component_count(n: int, p: int, wanted: int | None = None) -> int:
+    """Those wanted, or else as many as the shape allows."""
     most = min(n - 1, p)
     if most < 1:
         raise InputError("PLS needs at least 2 rows")
     if wanted is not None and wanted > most:
         raise InputError(f"{wanted} components are too many: {n} rows and {p} columns allow {most}")
-    return most
+    return int(wanted or most)
 
 
 def fit_regression(rows: Rows, k: int, intercept: bool, names: Names | None = None) -> Regression:
@@ -125,15 +132,12 @@ def fit_regression(rows: Rows, k: int, intercept: bool, names: Names | None = No
     with np.errstate(all="ignore"), serial_blas(rows.large):
         if mostly_y or not rows.large:
             fit = _fit_copy(rows, k, intercept)
-        elif n > p and not _streams(rows, k):
-            moments = rows.moments()
-            fit = (
-                fit_moments(moments, rows, p, k, intercept, rows.precision)
-                if moments.finite
-                else None
-            )
-        else:
+        elif n <= p or _streams(rows, k):
             fit = _fit_streaming(rows.pick(slice(None)), k, intercept)
+        elif (moments := rows.moments()).finite:
+            fit = fit_moments(moments, rows.total, p, k, intercept, rows.precision)
+        else:
+            fit = None
     if fit is None:
         require_finite(rows.X, "X", names)
         raise too_large("X or Y")
@@ -155,14 +159,10 @@ def fit_moments(
     The rows are visited again only if a component is too faint for cross-products to show.
     """
     origin = None if intercept else np.zeros(len(moments.origin))
-    scatter, mean = moments.scatter_about(origin), moments.mean
-    centre = mean if origin is None else origin
-    columns = _Columns(
-        moments.count, p, mean, centre, scatter.diagonal(), precision, moments.bounds
-    )
-    fit = columns.fit(
-        scatter[p:, :p], (scatter[:p, :p].copy(), NO_VECTOR, NO_MATRIX, 1.0), k, gram=True
-    )
+    n, scatter = moments.count, moments.scatter_about(origin)
+    columns = _Columns(n, moments.mean, scatter.diagonal(), intercept, precision, moments.bounds)
+    products = scatter[:p, :p].copy(), NO_VECTOR, NO_MATRIX, 1.0
+    fit = columns.fit(scatter[p:, :p], products, k, gram=True)
     if fit.rank == k:
         return fit
     root = accurate_root(source, moments, origin)
@@ -184,8 +184,7 @@ def _fit_copy(rows: Rows, k: int, intercept: bool) -> Regression | None:
         cross = Y.T @ X
     if not math.isfinite(squares.sum()):
         return None
-    centre = mean if intercept else np.zeros_like(mean)
-    columns = _Columns(n, p, mean, centre, squares, rows.precision)
+    columns = _Columns(n, mean, squares, intercept, rows.precision)
     return columns.fit(cross, (NO_MATRIX, NO_VECTOR, X, 1.0), k)
 
 
@@ -215,7 +214,7 @@ def _fit_streaming(rows: Rows, k: int, intercept: bool) -> Regression | None:
     mean[:p], squares[:p] = reading.mean, reading.squares
     if not math.isfinite(squares.sum()):
         return None
-    centre = mean if intercept else np.zeros_like(mean)
-    columns = _Columns(n, p, mean, centre, squares, rows.precision, reading.bounds)
-    fit = columns.fit(reading.products, multiplier := Multiplier(X, centre[:p], k), k)
+    columns = _Columns(n, mean, squares, intercept, rows.precision, reading.bounds)
+    multiplier = Multiplier(X, mean[:p] if intercept else np.zeros(p), k)
+    fit = columns.fit(reading.products, multiplier, k)
     return replace(fit, scores=multiplier.scores(fit.weights))

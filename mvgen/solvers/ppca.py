@@ -1,7 +1,6 @@
 """Fitting probabilistic PCA (Tipping and Bishop 1999), for `ppca` and the step `PPCA` alike."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,10 @@ import numpy as np
 from mvgen.data.checks import as_finite, require_positive, require_whole
 from mvgen.data.frames import Names
 from mvgen.errors import InputError, warn
-from mvgen.linalg.blas import serial_blas
 from mvgen.linalg.eigen import Keep, signs_of
 from mvgen.linalg.floats import EPS, Array
 from mvgen.linalg.passes import Rows
+from mvgen.linalg.threads import serial_blas
 from mvgen.solvers.gaps import Observed, observe, zero_filled
 from mvgen.solvers.iteration import Iteration
 from mvgen.solvers.pca import Components, Method, fit_components
@@ -69,7 +68,7 @@ def fit_ppca(
     with np.errstate(all="ignore"), serial_blas(Rows(Y).large):
         observed = None if np.isfinite(Y.sum()) else observe(Rows(Y), what, names)
     if observed is None or observed.complete.all():
-        fit = closed_form(fit_components(Y, Method(), Keep(k), names)[0], what)
+        fit = closed_form(fit_components(Y, Method(Keep(k), names))[0], what)
         iteration.report("PPCA", 0, True)
         return fit, Rows(Y).project(fit.components.mean, fit.components.coeff).scores
     _require_variance(observed.variance.sum(), what)
@@ -97,16 +96,17 @@ def closed_form(fit: Components, what: str) -> Probabilistic:
 def _fit_gaps(
     Y: Array, observed: Observed, k: int, w0: Array | None, v0: float | None, iteration: Iteration
 ) -> tuple[Probabilistic, Array]:
-    from mvgen.solvers.em import Gaussian, expectations, first_guess, maximise
+    from mvgen.solvers.em import expectations, first_guess, maximise, negative_log_likelihood
 
     (n, p), guess = Y.shape, first_guess(Y, observed, k)
     if w0 is not None and np.linalg.matrix_rank(w0) < k:
         raise InputError("the columns of w0 must be linearly independent")
-    start = Gaussian(guess.mean, guess.loadings if w0 is None else w0, v0 or guess.noise)
-    model, outcome = maximise(Y, observed, start, partial(iteration.minimise, "PPCA"))
+    start = guess._replace(loadings=guess.loadings if w0 is None else w0, noise=v0 or guess.noise)
+    model, outcome = maximise(Y, observed, start, iteration, "PPCA")
     coeff, lengths, _ = np.linalg.svd(model.loadings, full_matrices=False)
     coeff *= signs_of(coeff)
-    xexp, nloglk = expectations(Y, model._replace(loadings=coeff * lengths), observed.cells)
+    xexp, sums = expectations(Y, model._replace(loadings=coeff * lengths))
+    nloglk = negative_log_likelihood(sums, observed.cells, xexp.size, model.noise)
     centre = xexp.mean(axis=0)
     faint = lengths**2 < EPS * lengths[0] ** 2
     score = (xexp - centre) * ((lengths**2 + model.noise) / np.where(faint, np.inf, lengths))

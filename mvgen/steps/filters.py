@@ -1,7 +1,6 @@
 """Linear filters along a spectrum."""
 
-from __future__ import annotations
-
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from typing import ClassVar
@@ -69,6 +68,7 @@ def _polynomial_basis(places: bytes, order: int) -> Array:
     return np.linalg.qr(legendre.legvander(np.frombuffer(places), order))[0]
 
 
+@dataclass(eq=False, repr=False)
 class SavGol(Step):
     """The Savitzky-Golay filter, as `scipy.signal.savgol_filter` computes it.
 
@@ -83,17 +83,14 @@ class SavGol(Step):
     positional_options = ("window", "order")
     saved: ClassVar = {"breaks_": "b:int64"}
 
-    breaks_: Array = np.empty(0, np.int64)
-    """The first channel of each run but the first."""
+    window: int
+    order: int = 2
+    deriv: int = 0
+    delta: float = 1.0
+    mode: str = "interp"
 
-    def __init__(
-        self, window: int, order: int = 2, deriv: int = 0, delta: float = 1.0, mode: str = "interp"
-    ) -> None:
-        self.window = window
-        self.order = order
-        self.deriv = deriv
-        self.delta = delta
-        self.mode = mode
+    breaks_ = np.empty(0, np.int64)
+    """The first channel of each run but the first."""
 
     def check_options(self) -> None:
         require_whole("window", self.window, 1, MAX_SAVGOL_WINDOW)
@@ -108,12 +105,9 @@ class SavGol(Step):
 
     def learn(self, data: TrainingRows) -> None:
         self.breaks_ = run_starts(places_of(self, data))
-        self._check_runs(data.names)
+        self.check_arrays(data.names)
 
-    def check_arrays(self) -> None:
-        self._check_runs(None)
-
-    def _check_runs(self, names: Names | None) -> None:
+    def check_arrays(self, names: Names | None = None) -> None:
         if self.window > self.n_features_in_:
             raise InputError(f"the window is longer than a row of {self.n_features_in_} channels")
         for start, end in pairwise([0, *self.breaks_.tolist(), self.n_features_in_]):

@@ -86,12 +86,10 @@ class Latent(Step):
         return int(self.n_components or MAX_CHANNELS)
 
     @property
-    def n_features_out_(self) -> int:
-        return self.n_components_
-
-    @property
     def n_components_(self) -> int:
         return self.projection_.shape[1]
+
+    n_features_out_ = n_components_
 
     @property
     def has_residual_(self) -> bool:
@@ -105,23 +103,22 @@ class Latent(Step):
 
     def statistics(self, Z: Array) -> tuple[Array, Array]:
         """T² and Q of each row."""
-        centred = Z - self.mean_
-        scores = centred @ self.projection_
-        residuals = self._residuals(centred, scores)
+        _, scores, residuals = self._decomposed(Z)
         return np.vecdot(scores, scores / self._variances), np.vecdot(residuals, residuals)
 
     def channel_contributions(self, Z: Array) -> tuple[Array, Array]:
         """Each channel's part of T² and of Q: two arrays shaped like Z."""
+        centred, scores, residuals = self._decomposed(Z)
+        return centred * ((scores / self._variances) @ self.projection_.T), residuals**2
+
+    def _decomposed(self, Z: Array) -> tuple[Array, Array, Array]:
+        """The centred rows, their scores, and their residuals in the units of Q."""
         centred = Z - self.mean_
         scores = centred @ self.projection_
-        t2 = centred * ((scores / self._variances) @ self.projection_.T)
-        return t2, self._residuals(centred, scores) ** 2
-
-    def _residuals(self, centred: Array, scores: Array) -> Array:
         if not self.has_residual_:
-            return np.zeros_like(centred)
-        residuals = centred - scores @ self.reconstruction_
-        return residuals if self.residual_scale_ is None else residuals * self.residual_scale_
+            return centred, scores, np.zeros_like(centred)
+        residuals, scale = centred - scores @ self.reconstruction_, self.residual_scale_
+        return centred, scores, residuals if scale is None else residuals * scale
 
     @property
     def _variances(self) -> Array:
@@ -131,12 +128,10 @@ class Latent(Step):
 
     def alarm_limits(self, confidence: float, validated: bool) -> tuple[float, float]:
         """The limits of T² and Q; inf where unknown."""
-        if self.score_variance_ is None:
-            return np.inf, np.inf
         if validated and self.limit_table_ is not None:
             t2, q = alarms.tabulated_limits(self.limit_table_, confidence)
             return t2, q if self.has_residual_ else np.inf
-        k = int(np.isfinite(self.score_variance_).sum())
+        k = int(np.isfinite(self._variances).sum())
         t2 = alarms.t2_limit(k, self.n_samples_, confidence) / self.mean_weight_
         return t2, alarms.q_limit(self.q_shape_ if self.has_residual_ else None, confidence)
 
