@@ -14,6 +14,7 @@ from mvgen.cli.commands import app
 from mvgen.errors import MvgenError, MvgenWarning, spelling
 
 BAD_INPUT = 2  # as for a usage error; 1 is a failed verification
+_FLAGS = {"missing": "project-missing", "t2": "t2-limit", "q": "q-limit"}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -37,9 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _as_flag(name: str, value: object) -> str:
-    if (name, value) == ("missing", "project"):  # --missing lists the codes for gaps
-        return "--project-missing"
-    return f"--{name.replace('_', '-')}" + ("" if value in (None, True) else f" {value}")
+    flag = _FLAGS.get(name, name.replace("_", "-"))
+    return f"--{flag}" if value in (None, True, "project") else f"--{flag} {value}"
 
 
 def _cause(error: Exception) -> str:

@@ -112,7 +112,7 @@ class Expressions:
         if not np.ptp(values):
             return f"{values[0]}u"
         places, last, rising = np.arange(len(values)), values.max(), values.astype(bool).argmax()
-        stride = int(np.diff(values).max())
+        stride = int(np.diff(values).max(initial=1))
         lead = int(stride * rising - values[rising])
         if np.array_equal(values, stride * places - lead):
             return str(index * stride + -lead)

@@ -183,7 +183,8 @@ class Index:
             return str(self.offset)
         if self.stride == 1:
             return f"{self.variable} + {self.offset}u" if self.offset else self.variable
-        product = f"{self.stride}u * {self.variable}"
+        factor = self.variable if self.variable.isidentifier() else f"({self.variable})"
+        product = f"{self.stride}u * {factor}"
         return f"({product}) + {self.offset}u" if self.offset else product
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mvgen.data.checks import require_positive, require_whole
 from mvgen.data.inputs import factorize
-from mvgen.errors import InputError
+from mvgen.errors import InputError, option
 from mvgen.linalg.floats import Array
 
 RUNS = 32
@@ -63,7 +63,7 @@ def partitions(
     """
     require_whole("mcreps", mcreps, 1)
     if seed is not None:
-        require_whole("seed", seed, 0)
+        require_whole(option("seed"), seed, 0)
     n = len(X)
     if isinstance(cv, Integral | Holdout):
         random = np.random.default_rng(seed)
@@ -103,7 +103,7 @@ def _random_folds(cv: Any, truth: Array, groups: Array | None, random: Any) -> l
             raise InputError(f"cv: a holdout of {cv.size} leaves too few of {n} {noun} on a side")
         parts = [order[np.arange(n) * size % n < size] if stratified else order[:size]]
     else:
-        require_whole(f"cv, with {n} {noun},", cv, 2, n)
+        require_whole(f"{option('cv')}, with {n} {noun},", cv, 2, n)
         parts = [order[i::cv] for i in range(cv)] if stratified else np.array_split(order, cv)
     if groups is None:
         return [Fold(np.sort(part)) for part in parts]

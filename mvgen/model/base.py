@@ -14,7 +14,7 @@ from mvgen.data.frames import Names
 from mvgen.data.inputs import query_rows
 from mvgen.data.sources import as_blocks
 from mvgen.data.training import Training
-from mvgen.errors import InputError, NotFittedError
+from mvgen.errors import InputError, NotFittedError, option
 from mvgen.files import StrPath, write_atomically
 from mvgen.limits import MAX_STEPS
 from mvgen.linalg.floats import Array
@@ -277,7 +277,7 @@ class Monitoring(BaseModel):
         for position, (name, limit) in enumerate({"t2": t2, "q": q}.items()):
             if limit is not None:
                 if not (isinstance(limit, float) and limit == np.inf):
-                    require_positive(f"the limit {name}", limit)
+                    require_positive(option(name), limit)
                 limits[position] = float(limit)
         return self._with(limits=tuple(limits))
 
@@ -427,9 +427,9 @@ class Model(Classifying, Monitoring, Transforming):
                     f"step {position} is {step!r:.80}, not an mvgen step: write "
                     "Pipeline(SNV(), PLS(6)), or use mvgen.convert for another library's model"
                 )
-        require_between("confidence", self.confidence, 0, 1)
+        require_between(option("confidence"), self.confidence, 0, 1)
         require_choice("missing", self.missing, ("reject", "project"))
-        require_choice("limits", self.limits, ("validated", "classical"))
+        require_choice(option("limits"), self.limits, ("validated", "classical"))
         return super()._checked_heads()
 
     def _heads_to_fit(self) -> Heads:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mvgen.data.blocks import map_blocks
-from mvgen.errors import InputError
+from mvgen.errors import InputError, option
 from mvgen.linalg.floats import Array
 from mvgen.steps.base import Predictor, Step, in_step
 from mvgen.steps.latent import Latent
@@ -52,7 +52,7 @@ class Chain:
                     "which gives the final answer"
                 )
         if self.missing == "project":
-            self.require_projection('missing="project"')
+            self.require_projection(option("missing", "project"))
 
     def require_projection(self, purpose: str) -> None:
         if self.latent is None:

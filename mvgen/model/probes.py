@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mvgen.errors import InputError
+from mvgen.errors import InputError, option
 from mvgen.linalg.floats import Array
 from mvgen.model.chain import Chain, invert_steps
 from mvgen.model.functions import DIAGNOSE
@@ -62,7 +62,9 @@ def draw_probes(heads: Heads, rows: Array, low: Array, high: Array, secret: Arra
     """
     seed = int.from_bytes(hashlib.sha256(secret.data).digest())
     if not len(rows):
-        raise InputError("the model answers none of its typical rows: pass real ones as sample=")
+        raise InputError(
+            f"the model refuses its typical rows: give real ones as {option('sample')}"
+        )
     rows = rows[:: -(-len(rows) // _MOST_ROWS)]
     normal = np.random.default_rng(seed).standard_normal((N_PROBES, len(rows)))
     with np.errstate(all="ignore"):

@@ -114,7 +114,7 @@ def test_mistakes(run, line, message):
         ("--dtype float64 --target avr", "--dtype float32 or fixed"),
         ("--target input_range", "--target must be one of portable"),
         ("--target input_range", "not 'input_range'"),
-        ("--toolchain gnu", "--toolchain chooses"),
+        ("--toolchain gnu", "--toolchain is for chips"),
         ("--tolerance -1", "--tolerance must be"),
         ("--confidence 99", "--confidence must be"),
         ("--cv 500", "--cv, with 215 rows"),

@@ -104,7 +104,7 @@ def test_limits_of_ones_own():
     assert str(own.with_limits(t2=1e9).diagnose(X)).startswith("Outliers: 50 of 100 rows")
     assert own.fit(X).limits_ == before
     for limit in (0, -1, np.nan, "3"):
-        with pytest.raises(InputError, match="the limit t2"):
+        with pytest.raises(InputError, match="t2 must be"):
             model.with_limits(t2=limit)
 
 

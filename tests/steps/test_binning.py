@@ -65,3 +65,13 @@ def test_binning_1024_channels_shrinks_the_tables(generate, dtype):
         )
 
     assert table_bytes(Bin(4)) < 0.3 * table_bytes()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "fixed"])
+@pytest.mark.parametrize("kept", [range(5), range(1, 100, 2), range(3, 98, 3), range(99, 0, -2)])
+def test_windows_over_selected_channels(generate, kept, dtype):
+    X, y = (part.to_numpy() for part in tecator())
+    for window in (mvgen.Bin(4), mvgen.SavGol(5, 2)):
+        model = mvgen.Pipeline(mvgen.Select(list(kept)), window, mvgen.PLS(1)).fit(X, y)
+        report = mvgen.verify(generate(model, dtype=dtype), X)
+        assert report.ok, report

@@ -37,6 +37,11 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.parametrize("huge", ["-99999999999999999999", "+99999999999999999999"])
+def test_whole_numbers_beyond_int64_do_not_wrap(read, huge):
+    assert read(f"id,count\nA1,{huge}\nA2,3\n")["count"].tolist() == [float(huge), 3]
+
+
 def assert_table(frame, expected):
     pd.testing.assert_frame_equal(frame, pd.DataFrame(expected), check_exact=True)
 

@@ -290,7 +290,7 @@ def test_an_incomplete_gnu_toolchain_gives_way_to_zig(run, tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("chip", "calls", "toolchain", "message"),
     [
-        ("z80", Calls("f", None, ()), None, "cortex-m0, cortex-m4, rv32imc, avr, atmega328p"),
+        ("z80", Calls("f", None, ()), None, "'cortex-m0', 'cortex-m4', 'rv32imc', 'avr', "),
         ("avr", Calls("f", None, ()), "zig", "only the 'gnu' toolchain"),
         ("avr", Calls("f", None, ()), "iar", "'gnu' or 'zig'"),
         ("avr", Calls("f) INCLUDE x", None, ()), None, "not a C identifier"),

@@ -113,7 +113,7 @@ class _Rounding:
         size = _UNSEEN * node.probes.std(axis=0)
         if node.matrix is IDENTITY and not is_raw(node.source):  # which is as coarse already
             size = np.maximum(size, np.abs(node.source.typical) / 2)
-        terms = node.sizes.apply(np.abs(node.source.typical))
+        terms = node.sizes.apply(np.abs(node.source.probes).mean(axis=0))
         return size * (eps**2 if node.matrix in self.magnified else eps) + _NOISE * terms
 
     def pointwise(self, node: Linear, source: Node, bias: NDArray | None) -> Node:
