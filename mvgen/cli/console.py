@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from mvgen.reporting.text import inert
+from mvgen.data.text import inert
 
 _LABEL_WIDTH = 10
 

@@ -18,7 +18,6 @@ from mvgen.model.display import limits_text
 from mvgen.model.functions import CLASSIFY, DIAGNOSE
 from mvgen.model.metrics import Metrics
 from mvgen.model.pipeline import Pipeline
-from mvgen.reporting.variance import explained
 from mvgen.tables.mapped import take_rows
 from mvgen.tables.table import Table, counted
 
@@ -190,7 +189,7 @@ def _target(y: np.ndarray, names: list[str], classifies: bool) -> pd.Series | pd
 
 def _describe(model: Model, rows: np.ndarray) -> None:
     console.fact("Model", f"{model.describe()}, fitted on {counted(len(rows), 'row')}")
-    if (latent := model.latent) is not None and (shares := explained(latent)) is not None:
+    if (latent := model.latent) is not None and (shares := latent.explained_) is not None:
         k = latent.n_features_out_
         console.fact("", f"{counted(k, 'component')}, with {shares[:k].sum():.4g}% of the variance")
     if model.heads.has(DIAGNOSE):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from mvgen.codegen import wrapper
-from mvgen.codegen.folder import MANIFEST, digest, manifests, read_manifest, write_folder
+from mvgen.codegen.folder import MANIFEST, manifests, read_manifest, write_folder
 from mvgen.codegen.tables import ParameterBlock
 from mvgen.codegen.text import check_name, tokens_of
 from mvgen.codegen.unit import Unit
@@ -61,7 +61,7 @@ class SavedCode:
             "mvgen": __version__,
             "contract": CONTRACT,
             "interface": unit.interface,
-            "fingerprint": digest(tokens_of(unit.header + unit.source).encode()),
+            "fingerprint": wrapper.digest(tokens_of(unit.header + unit.source).encode()),
         }
         write_folder(folder, manifest, files | {f"{name}.mvgen": model.to_bytes()})
         return cls(folder.absolute(), name, model.original)

@@ -3,7 +3,6 @@
 Each model's manifest lists its files with their hashes. That is how mvgen knows its own.
 """
 
-import hashlib
 import json
 import time
 from collections.abc import Iterator, Mapping
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mvgen.codegen.templating import render
+from mvgen.codegen.wrapper import digest
 from mvgen.errors import InputError, warn
 from mvgen.files import write_atomically
 
@@ -131,10 +131,6 @@ def changed_files(folder: Path, manifest: dict[str, Any]) -> list[str]:
     """A model's own files that are no longer as they were generated."""
     own = (name for name in manifest["files"] if name not in _SHARED and (folder / name).is_file())
     return [name for name in own if _digest_of(folder / name) != manifest["files"][name]]
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def _digest_of(path: Path) -> str:

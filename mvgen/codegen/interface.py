@@ -10,13 +10,9 @@ from mvgen.codegen.text import Index
 from mvgen.compiler.inputs import is_chosen_by_cuts
 from mvgen.compiler.ir.integers import IntegerRowScale
 from mvgen.compiler.ir.node import Node
-from mvgen.compiler.ir.pointwise import (
-    Gather,
-)
+from mvgen.compiler.ir.pointwise import Gather
 from mvgen.compiler.ir.program import Procedure, Result
-from mvgen.compiler.ir.reductions import (
-    RowScale,
-)
+from mvgen.compiler.ir.reductions import RowScale
 from mvgen.compiler.plan import Plan
 from mvgen.model.functions import Kind, Output
 

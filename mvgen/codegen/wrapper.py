@@ -88,21 +88,21 @@ def build(name: str, texts: tuple[bytes, bytes], folder: Path, native: bool) -> 
     own bytes, since loading a damaged one would kill the process.
     """
     command = [*compiler_command(native), "-shared", "-fPIC"]
-    key = _digest(repr([command, platform.node(), platform.machine()]).encode() + b"".join(texts))
+    key = digest(repr([command, platform.node(), platform.machine()]).encode() + b"".join(texts))
     suffix = ".dll" if os.name == "nt" else ".so"
     for library in folder.glob(f"{key}-*{suffix}"):
-        if library.stem == f"{key}-{_digest(library.read_bytes())}":
+        if library.stem == f"{key}-{digest(library.read_bytes())}":
             return library
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         source, draft = Path(scratch, f"{name}.c"), Path(scratch, f"{name}{suffix}")
         source.write_bytes(texts[0])
         source.with_suffix(".h").write_bytes(texts[1])
         run_compiler(command, source, draft)
-        return draft.replace(folder / f"{key}-{_digest(draft.read_bytes())}{suffix}")
+        return draft.replace(folder / f"{key}-{digest(draft.read_bytes())}{suffix}")
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def read_texts(source: Path) -> tuple[bytes, bytes]:

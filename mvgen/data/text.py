@@ -1,9 +1,11 @@
-"""A name or a number as people write it, in a file or on a command line."""
+"""A name or a number as people write it, and as it is safe to show."""
 
 import re
 import unicodedata
 
 _SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\u2009"
+_ACTING = ("Cc", "Cs", "Cn", "Zl", "Zp")
+_DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -27,3 +29,13 @@ def to_number(cell: str, decimal: str) -> float | None:
 def tidy(cell: str) -> str:
     """Without padding, and with each accented letter in one spelling."""
     return unicodedata.normalize("NFC", cell.strip().strip("\0\ufeff\u200b"))
+
+
+def inert(text: str) -> str:
+    """One line, with control characters spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in _ACTING or c in _DIRECTION_MARKS else c
+        for c in text
+    )

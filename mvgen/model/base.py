@@ -23,7 +23,6 @@ from mvgen.model.display import TextTable, limit_sources, steps_table
 from mvgen.model.evaluation import evaluate
 from mvgen.model.file.write import require_replaceable, to_bytes
 from mvgen.model.fit import fit_model
-from mvgen.model.foreign import can_be_asked, original_answers
 from mvgen.model.functions import (
     CLASSIFY,
     CONTRIBUTIONS,
@@ -404,18 +403,6 @@ class Model(Classifying, Monitoring, Transforming):
     def original(self) -> Any:
         """The object that this model was converted from, or None."""
         return self.record.original
-
-    def original_answers(self, function: str, X: Any) -> Array | None:
-        """What `original` itself gives, shaped as this model's answer, with class indices for
-        labels; None if it has no such function. It is asked only about finite rows that this
-        model answers: the others get NaN or -1."""
-        asked = self.heads.functions.get(function)
-        if self.original is None or asked is None or not can_be_asked(asked):
-            return None
-        rows, single = query_rows(X, self.n_features_in_, self.feature_names_in_)
-        answers = original_answers(self.original, self.chain, asked, rows)
-        answers = answers[:, 0] if asked is REGRESS and self.y_is_vector_ else answers
-        return answers[0] if single else answers
 
     def _checked_heads(self) -> Heads:
         if not 1 <= len(self.steps) <= MAX_STEPS:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from mvgen.data.text import inert
 from mvgen.model.heads import Heads
 
 
@@ -14,13 +15,16 @@ class TextTable:
     header: list[str]
     rows: list[list[str]]
 
+    def lines(self, figures_end: int | None = None) -> list[str]:
+        """The first column, and any from `figures_end` on, are words and stand to the left."""
+        rows = [list(map(inert, row)) for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        figures = range(1, figures_end or len(widths))
+        layout = "  ".join(f"{{:{'>' if i in figures else '<'}{w}}}" for i, w in enumerate(widths))
+        return [layout.format(*row).rstrip() for row in rows]
+
     def text(self) -> str:
-        lines = [[_printable(cell) for cell in row] for row in (self.header, *self.rows)]
-        first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
-        aligned = (
-            "  ".join([name.ljust(first), *map(str.rjust, cells, others)]) for name, *cells in lines
-        )
-        return "\n".join([_printable(self.title), *aligned])
+        return "\n".join([inert(self.title), *self.lines()])
 
     def html(self) -> str:
         rows = "".join(_html_row("td", row) for row in self.rows)
@@ -28,10 +32,6 @@ class TextTable:
             f'<table><caption style="text-align:left;white-space:nowrap">{escape(self.title)}'
             f"</caption><thead>{_html_row('th', self.header)}</thead><tbody>{rows}</tbody></table>"
         )
-
-
-def _printable(cell: str) -> str:
-    return cell if cell.isprintable() else repr(cell)
 
 
 def _html_row(tag: str, cells: list[str]) -> str:
@@ -42,12 +42,16 @@ def _html_row(tag: str, cells: list[str]) -> str:
 
 def steps_table(heads: Heads) -> TextTable:
     """Of fitted steps, with their widths."""
-    outputs = {step: str(step.n_features_out_) for step in heads.steps}
+    outputs = {step: f"{step.n_features_out_:,}" for step in heads.steps}
+    components = {step: count for step, count in outputs.items() if step.projects}
     for chain in heads.chains.values():
         if last := chain.predictor:
-            outputs[last] = f"{last.n_values_}{' classes' * last.classifies}"
-    rows = [[step.describe(), str(step.n_features_in_), n] for step, n in outputs.items()]
-    return TextTable(", ".join(heads.functions), ["step", "inputs", "outputs"], rows)
+            outputs[last] = f"{last.n_values_:,}{' classes' * last.classifies}"
+    rows = [
+        [step.describe(), f"{step.n_features_in_:,}", components.get(step, ""), count]
+        for step, count in outputs.items()
+    ]
+    return TextTable(", ".join(heads.functions), ["step", "inputs", "components", "outputs"], rows)
 
 
 def limit_sources(model: Any) -> list[str]:

@@ -6,10 +6,10 @@ from typing import Any, cast
 import numpy as np
 
 from mvgen.data.axis import named_places, run_starts
+from mvgen.data.text import inert
 from mvgen.errors import InputError, ToolchainError
 from mvgen.importers.convert import convert
 from mvgen.model.base import Model
-from mvgen.reporting.text import inert
 from mvgen.steps.latent import Latent
 from mvgen.steps.pls import PLS
 

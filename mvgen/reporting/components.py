@@ -8,7 +8,7 @@ import numpy as np
 from mvgen.data.frames import in_row_order, row_labels
 from mvgen.errors import InputError
 from mvgen.importers.convert import convert
-from mvgen.reporting import canvas, variance
+from mvgen.reporting import canvas
 from mvgen.reporting.canvas import BLUE, COLOURS, GREY, Axes
 from mvgen.steps.latent import Latent
 
@@ -18,7 +18,7 @@ _MOST_CLASSES = 20
 def scree(model: Any, *, most: int = 15, ax: Axes | None = None) -> Axes:
     """The variance that each component explains, and the running total. Dropped ones are grey."""
     step = canvas.latent(model)
-    explained = variance.explained(step)
+    explained = step.explained_
     if explained is None:
         raise InputError(f"{step.describe()} does not know its components' variances")
     explained = explained[: max(most, step.n_components_ if step.n_components_ <= 50 else 0)]
@@ -175,7 +175,7 @@ def _scores(model: Any, X: Any) -> np.ndarray | None:
 
 
 def _title(step: Latent, column: int) -> str:
-    explained = variance.explained(step)
+    explained = step.explained_
     name = f"{'LV' if step.predicts else 'PC'} {column + 1}"
     return name if explained is None else f"{name} ({explained[column]:.3g}%)"
 

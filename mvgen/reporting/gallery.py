@@ -11,7 +11,7 @@ import numpy as np
 from mvgen.model.base import Model
 from mvgen.model.functions import DIAGNOSE
 from mvgen.model.metrics import Metrics
-from mvgen.reporting import canvas, components, monitoring, regression, variance
+from mvgen.reporting import canvas, components, monitoring, regression
 
 MOST_RESPONSES = 6
 
@@ -27,7 +27,7 @@ def of_model(model: Model) -> Iterator[Image]:
         if canvas.pls(model).cv_mse_ is not None:
             yield _image("Error against the number of components", regression.cv_curve, model)
         yield _image("Importance of each channel", regression.vip, model)
-    elif variance.explained(latent) is not None:
+    elif latent.explained_ is not None:
         yield _image("Variance explained; grey components are dropped", components.scree, model)
     yield _image("Loadings", components.loadings, model)
 

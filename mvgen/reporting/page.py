@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from mvgen.api import Code
 from mvgen.data.names import abridged
+from mvgen.data.text import inert
 from mvgen.files import shipped_folder
 from mvgen.model.base import Model
-from mvgen.model.display import TextTable, limits_text
+from mvgen.model.display import limits_text, steps_table
 from mvgen.model.functions import DIAGNOSE
 from mvgen.model.metrics import Metrics
 from mvgen.reporting import gallery
-from mvgen.reporting.text import inert
 from mvgen.verification.report import Report
 from mvgen.version import __version__
 
@@ -41,13 +40,12 @@ def render(
         name=code.name,
         model=model,
         facts=_facts(model, code.manifest["interface"]),
-        steps=_steps(model),
+        steps=steps_table(model.heads),
         model_plots=list(gallery.of_model(model)),
         source=source and Path(source).name,
         scores=scores,
         data_plots=source and list(gallery.of_data(model, X, scores)),
         reports=reports,
-        costs=_costs,
         files={p.name: p.read_bytes() for p in (code.file(".mvgen"), code.source, code.header)},
         sha256=hashlib.sha256,
     )
@@ -68,18 +66,3 @@ def _facts(model: Model, interface: dict[str, Any]) -> dict[str, str]:
         facts["Dead channels"] = "estimated from the others"
     facts["C"] = f"{interface['dtype']}, {interface['target']}: {', '.join(model.functions)}"
     return facts
-
-
-def _steps(model: Model) -> TextTable:
-    predictor, rows = model.chain.predictor, []
-    for step in model.steps:
-        outputs = predictor.n_values_ if step is predictor else step.n_features_out_
-        components = f"{step.n_features_out_:,}" if step.projects else ""
-        rows.append([step.describe(), f"{step.n_features_in_:,}", components, f"{outputs:,}"])
-    return TextTable("", ["Step", "Inputs", "Components", "Outputs"], rows)
-
-
-def _costs(report: Report) -> TextTable:
-    header = ["Function", "Instructions", "At most", "Flash", "Static RAM", "Stack"]
-    costs = map(astuple, report.costs)
-    return TextTable("", header, [[name, *(f"{n:,}" for n in figures)] for name, *figures in costs])

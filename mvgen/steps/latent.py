@@ -55,6 +55,8 @@ class Latent(Step):
         "limit_table_": "d z?",
     }
 
+    explained_: Array | None = None
+    """The percentage of the inputs' variance in each component, if that is known."""
     n_components: Any = None
     weights: Any = None
     """These two are options, where the step has them. The weights are the rows'."""

@@ -33,8 +33,6 @@ class Principal(Latent):
 
     latent_: Array | None
     """The variance of every component; only of those kept, after ALS, PPCA or a very large fit."""
-    explained_: Array | None
-    """The same as percentages of the total variance."""
 
     @property
     def coeff_(self) -> Array:

@@ -71,6 +71,10 @@ class PLS(Latent, LinearPredictor):
         intercepts = [self.bias_ - self.mean_ @ self.weights_] if self.intercept else []
         return np.vstack([*intercepts, self.weights_])
 
+    @property
+    def explained_(self) -> Array:  # type: ignore[override]
+        return 100 * self.pctvar_[0]
+
     def check_options(self) -> None:
         if isinstance(self.n_components, str):
             require_choice("n_components, if not a number,", self.n_components, ("cv",))

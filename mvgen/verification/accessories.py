@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from mvgen.codegen import wrapper
 from mvgen.codegen.code import Refit
 from mvgen.verification.host import Host, HostFailure
+from mvgen.verification.reference import scaling_of
 from mvgen.verification.report import Check
 from mvgen.verification.trial import Run, Trial
 
@@ -61,25 +62,22 @@ def _class_names(host: Host, trial: Trial) -> Check:
 
 
 def _from_float(host: Host, trial: Trial) -> Iterator[str]:
-    interface = trial.interface
-    scale, offset = np.array(interface["input_scale"]), np.array(interface["input_offset"])
-    first, last = np.arange(len(scale))[trial.used][[0, -1]]
-    typical = np.rint((trial.model.profile_.mean - offset) / scale).clip(-30000, 30000)
+    scaling, width = scaling_of(trial.interface), trial.inputs.shape[1]
+    first, last = np.arange(width)[trial.used][[0, -1]]
+    typical = np.rint(scaling.to_counts(trial.model.profile_.mean)).clip(-30000, 30000)
     near_rails = 32766.25, 32766.75, -32767.25, -32767.75, 1e6, -1e6
     odd = [(each, 0.0) for each in (*near_rails, np.nan, np.inf, -np.inf, 7.25, 7.75, -7.25, -7.75)]
     odd += [pair for each in (np.nan, 1e6) for pair in ((0, each), (each, 1e6))]
     counts = np.tile(typical, (len(odd), 1))
     counts[:, [last, first]] = np.array(odd)[:, ::-1]
     with np.errstate(over="ignore"):
-        readings = np.vstack([offset + scale * counts, trial.readings[:_MOST_READINGS]]).astype(
-            "f4"
-        )
-    reply = host.call("from_float", readings[:, None], (2 * len(scale),))
+        readings = np.vstack([scaling.to_real(counts), trial.readings[:_MOST_READINGS]], dtype="f4")
+    reply = host.call("from_float", readings[:, None], (2 * width,))
     found = np.frombuffer(reply.results[0].tobytes(), np.int16).reshape(readings.shape)
-    found, exact = found[:, trial.used], ((readings - offset) / scale)[:, trial.used]
+    found, exact = found[:, trial.used], scaling.to_counts(readings)[:, trial.used]
     is_number = np.isfinite(exact).all(axis=1)
     # Half a count, and what a float's own arithmetic and offsets add.
-    error = np.abs(found - exact.clip(*interface["input_ends"]))[is_number]
+    error = np.abs(found - exact.clip(*trial.interface["input_ends"]))[is_number]
     if (error > 0.52 + 4 * _EPSILON * 32768).any():
         yield "the counts of from_float"
     status = np.where(wrapper.at_a_rail(found), wrapper.SATURATED, wrapper.OK)

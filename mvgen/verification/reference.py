@@ -10,6 +10,7 @@ from mvgen.compiler.inputs import has_exact_cuts, trees_of
 from mvgen.compiler.ir.program import Scaling
 from mvgen.model.base import Model
 from mvgen.model.chain import Chain
+from mvgen.model.foreign import can_be_asked, original_answers
 from mvgen.model.functions import Function
 from mvgen.steps.scatter import RowScaler
 
@@ -24,11 +25,9 @@ def expected_answers(model: Model, function: Function, X: NDArray) -> tuple[list
     """
     answers = model.answers(function, X)
     answered = _is_answer(answers[0])
-    if model.original is not None:
-        theirs = model.original_answers(function.name, X)
-        if theirs is not None:
-            theirs = np.reshape(theirs, answers[0].shape)
-            answers = [np.where((answered & _is_answer(theirs))[:, None], theirs, answers[0])]
+    if model.original is not None and can_be_asked(function):
+        theirs = original_answers(model.original, model.chain, function, X).reshape(len(X), -1)
+        answers = [np.where((answered & _is_answer(theirs))[:, None], theirs, answers[0])]
     return answers, answered
 
 

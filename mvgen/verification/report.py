@@ -2,8 +2,10 @@
 
 import html
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
+
+from mvgen.model.display import TextTable
 
 _MOST_ADVICE = 2  # later failures mostly follow from the first
 
@@ -70,19 +72,18 @@ class Report:
     instructions, flash_bytes = _of_first("instructions"), _of_first("flash_bytes")
     ram_bytes, stack_bytes = _of_first("ram_bytes"), _of_first("stack_bytes")
 
+    def cost_table(self) -> TextTable:
+        header = ["function", "instructions", "at most", "flash", "static RAM", "stack"]
+        rows = [[name, *(f"{n:,}" for n in figures)] for name, *figures in map(astuple, self.costs)]
+        return TextTable("", header, rows)
+
     def __str__(self) -> str:
-        checks = [("check", "found", "allowed", "")]
-        checks += [(c.subject, c.found, c.allowed, "ok" if c.ok else "FAILED") for c in self.checks]
-        lines = [f"{self.name} on {self.on}: {self.setting}", "", *_aligned(checks, 3)]
+        checks = [[c.subject, c.found, c.allowed, "ok" if c.ok else "FAILED"] for c in self.checks]
+        tables = TextTable("", ["check", "found", "allowed", ""], checks).lines(figures_end=3)
         if self.costs:
-            costs: list[tuple[str, ...]] = [
-                ("function", "instructions", "at most", "flash", "static RAM", "stack")
-            ]
-            for cost in self.costs:
-                name, *figures = vars(cost).values()
-                costs.append((name, *(f"{figure:,}" for figure in figures)))
-            lines += ["", *_aligned(costs, 6)]
-            lines.append("  Instructions are for one row, and are not cycles. Sizes are in bytes.")
+            tables += ["", *self.cost_table().lines()]
+            tables.append("Instructions are for one row, and are not cycles. Sizes are in bytes.")
+        lines = [f"{self.name} on {self.on}: {self.setting}", "", *(t and f"  {t}" for t in tables)]
         failures = dict.fromkeys(check.advice for check in self.checks if not check.ok)
         for text in [*self.notes, *list(failures)[:_MOST_ADVICE]]:
             lines += ["", text if "\n" in text else textwrap.fill(text, 96)]
@@ -93,15 +94,3 @@ class Report:
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
-
-
-def _aligned(rows: list, numbers_end: int) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  "
-        + "  ".join(
-            cell.rjust(width) if 0 < i < numbers_end else cell.ljust(width)
-            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from mvgen.codegen.code import Refit, SavedCode
-from mvgen.codegen.folder import changed_files, digest
+from mvgen.codegen.folder import changed_files
 from mvgen.codegen.text import tokens_of
+from mvgen.codegen.wrapper import digest
 from mvgen.compiler.options import Options
 from mvgen.data.checks import require_choice, require_positive
 from mvgen.errors import InputError, option

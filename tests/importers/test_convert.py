@@ -22,6 +22,7 @@ import mvgen
 from mvgen import InputError, convert
 from mvgen.importers import from_chemotools, from_sklearn
 from mvgen.model.file.read import from_bytes
+from mvgen.model.foreign import original_answers
 from tests.model.samples import correlated, tecator, wine
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -41,6 +42,11 @@ def by_name(name):
     return kind(**{key: value for key, value in wanted.items() if key in kind().get_params()})
 
 
+def originals(model, function, rows):
+    asked = model.heads.functions[function]
+    return original_answers(model.original, model.chain, asked, np.array(rows)).squeeze()
+
+
 def assert_same_answers(original, rows, sample=None):
     """Directly, through `original_answers`, and after saving."""
     model = convert(original, sample)
@@ -52,11 +58,11 @@ def assert_same_answers(original, rows, sample=None):
         if function == "predict" and model.classes_ is not None:
             assert_array_equal(actual, expected)
             assert actual.dtype == expected.dtype
-            assert_array_equal(model.classes_[model.original_answers(function, rows)], expected)
+            assert_array_equal(model.classes_[originals(model, function, rows)], expected)
         else:
             tolerance = 1e-10 * np.abs(expected).max()
             assert_allclose(actual, expected, atol=tolerance)
-            assert_allclose(model.original_answers(function, rows), expected, atol=tolerance)
+            assert_allclose(originals(model, function, rows), expected.squeeze(), atol=tolerance)
     return model
 
 
@@ -204,7 +210,7 @@ def test_nested_pipelines_searches_names_and_our_own_steps():
     assert model.original is search and model.feature_names_in_ == tuple(table)
     expected, rows = search.predict_proba(table.copy()), table.to_numpy(copy=True)
     assert_allclose(model.predict_proba(table.iloc[:, ::-1]), expected, atol=1e-12)
-    assert_allclose(model.original_answers("predict_proba", rows), expected, atol=1e-12)
+    assert_allclose(originals(model, "predict_proba", rows), expected, atol=1e-12)
     assert_array_equal(rows, table)
 
 
@@ -213,14 +219,13 @@ def test_a_spectral_calibration_does_not_answer_a_flat_row():
     model = assert_same_answers(make_pipeline(*steps).fit(SPECTRA, FAT), SPECTRA, sample=SPECTRA)
     rows = [np.full(100, 0.1), SPECTRA[0], np.full(100, np.nan)]
     assert np.isnan(model.predict(rows)).tolist() == [True, False, True]
-    assert_allclose(model.original_answers("predict", rows), model.predict(rows))
-    assert model.original_answers("diagnose", rows) is None
+    assert_allclose(originals(model, "predict", rows), model.predict(rows))
 
 
 def test_trees_narrow_to_float32_as_scikit_learn_does():
     original = tree.DecisionTreeClassifier().fit([[0], [1]], [0, 1])
     assert convert(original).predict([0.5, 0.5 + 1e-9, 0.5 + 1e-7]).tolist() == [0, 0, 1]
-    assert convert(original).original_answers("predict", [1e300]).tolist() == [1]
+    assert originals(convert(original), "predict", [[1e300]]) == 1
 
 
 @pytest.mark.parametrize("unit", [1e-5, 1, 1e30])

@@ -6,8 +6,8 @@ import re
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from mvgen.codegen.folder import digest
 from mvgen.codegen.text import tokens_of
+from mvgen.codegen.wrapper import digest
 
 _OPERAND = r"(?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*"
 # Each kind of fault: patterns, and what may take the place of each.

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import mvgen
-from mvgen.codegen.folder import digest
 from mvgen.codegen.text import tokens_of
+from mvgen.codegen.wrapper import digest
 from tests.models import fitted
 from tests.support import tecator
 
@@ -67,7 +67,7 @@ def test_comments_and_attributes_may_be_added(generate):
             "best = (value < greatest)",
             "predict: other labels",
         ),
-        ("lda", r"outlier\[0\] = 1;", "", "diagnose: other alarms"),
+        ("lda", r"\? 1 : 0;", "? 0 : 0;", "diagnose: other alarms"),
         ("pls", r"!is_finite\(y\[0\]\)", "false", "edge rows: wrong"),
         ("pls", r"not_a_number\(y, 1u\);", "y[0] = 0;", "edge rows: wrong"),
         ("snv", r"size <= \(least \* least\)", "size < 0", "edge rows: wrong"),

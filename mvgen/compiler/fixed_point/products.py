@@ -8,12 +8,8 @@ from numpy.typing import NDArray
 from mvgen.compiler.fixed_point.quantised import bits_to_spare, diffused, power_of_two
 from mvgen.compiler.ir.linear import Dense, Linear, times
 from mvgen.compiler.ir.node import Label, Node
-from mvgen.compiler.ir.pointwise import (
-    Add,
-)
-from mvgen.compiler.ir.reductions import (
-    Normalised,
-)
+from mvgen.compiler.ir.pointwise import Add
+from mvgen.compiler.ir.reductions import Normalised
 from mvgen.compiler.passes.accuracy import spread_of
 
 _MARGIN = 5  # 16-bit weights must be this many times better than the tolerance on the probes

@@ -36,14 +36,7 @@ from mvgen.compiler.ir.pointwise import (
     Subtract,
 )
 from mvgen.compiler.ir.program import Procedure, Program, Result
-from mvgen.compiler.ir.reductions import (
-    GAIN,
-    MEAN,
-    Normalised,
-    RowScale,
-    Softmax,
-    SumSquares,
-)
+from mvgen.compiler.ir.reductions import GAIN, MEAN, Normalised, RowScale, Softmax, SumSquares
 from mvgen.compiler.ir.validation import validate
 from mvgen.compiler.options import Options
 from mvgen.errors import InputError, option

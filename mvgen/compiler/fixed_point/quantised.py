@@ -7,14 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from mvgen.compiler.ir.integers import Rescale
 from mvgen.compiler.ir.node import Label, Node, fraction_bits
-from mvgen.compiler.ir.pointwise import (
-    Constant,
-    Gather,
-)
+from mvgen.compiler.ir.pointwise import Constant, Gather
 from mvgen.compiler.ir.program import Scaling
-from mvgen.compiler.ir.reductions import (
-    SumSquares,
-)
+from mvgen.compiler.ir.reductions import SumSquares
 
 WIDE = 2.0**29  # the largest count of an intermediate value, so that sums of two still fit
 

@@ -9,14 +9,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mvgen.compiler.ir.node import (
-    Carried,
-    Cost,
-    Node,
-    at_most,
-    carries_nothing,
-    magnitude,
-)
+from mvgen.compiler.ir.node import Carried, Cost, Node, at_most, carries_nothing, magnitude
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,25 +5,10 @@ from functools import singledispatch
 import numpy as np
 from numpy.typing import NDArray
 
-from mvgen.compiler.ir.linear import (
-    IDENTITY,
-    NEGATION,
-    Banded,
-    Dense,
-    Diagonal,
-    Linear,
-    times,
-)
+from mvgen.compiler.ir.linear import IDENTITY, NEGATION, Banded, Dense, Diagonal, Linear, times
 from mvgen.compiler.ir.node import Label, Node
-from mvgen.compiler.ir.pointwise import (
-    Gather,
-    Log10,
-    Subtract,
-)
-from mvgen.compiler.ir.reductions import (
-    Normalised,
-    RowScale,
-)
+from mvgen.compiler.ir.pointwise import Gather, Log10, Subtract
+from mvgen.compiler.ir.reductions import Normalised, RowScale
 from mvgen.errors import InputError
 from mvgen.steps.base import Step
 from mvgen.steps.binning import Bin

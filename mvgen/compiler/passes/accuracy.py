@@ -10,14 +10,8 @@ from numpy.typing import NDArray
 
 from mvgen.compiler.ir.linear import Linear, is_product
 from mvgen.compiler.ir.node import Node
-from mvgen.compiler.ir.pointwise import (
-    Gather,
-    Input,
-)
-from mvgen.compiler.ir.reductions import (
-    GAIN,
-    Normalised,
-)
+from mvgen.compiler.ir.pointwise import Gather, Input
+from mvgen.compiler.ir.reductions import GAIN, Normalised
 from mvgen.compiler.options import NumberFormat
 
 # An estimate is not a bound. Once rows are centred, errors also grow with a row's distance, and

@@ -12,20 +12,9 @@ from numpy.typing import NDArray
 
 from mvgen.compiler.ir.linear import Dense, Diagonal, Linear, times, totals
 from mvgen.compiler.ir.node import Label, Node
-from mvgen.compiler.ir.pointwise import (
-    Add,
-    Constant,
-    Gather,
-    Log10,
-    LogRatio,
-    Multiply,
-    Subtract,
-)
+from mvgen.compiler.ir.pointwise import Add, Constant, Gather, Log10, LogRatio, Multiply, Subtract
 from mvgen.compiler.ir.program import Program
-from mvgen.compiler.ir.reductions import (
-    GAIN,
-    Normalised,
-)
+from mvgen.compiler.ir.reductions import GAIN, Normalised
 from mvgen.compiler.options import Options
 from mvgen.compiler.passes.accuracy import (
     Forms,

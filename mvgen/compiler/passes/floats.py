@@ -6,29 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.compiler.ir.decisions import Trees
-from mvgen.compiler.ir.linear import (
-    IDENTITY,
-    NEGATION,
-    Banded,
-    Dense,
-    Diagonal,
-    Linear,
-    totals,
-)
+from mvgen.compiler.ir.linear import IDENTITY, NEGATION, Banded, Dense, Diagonal, Linear, totals
 from mvgen.compiler.ir.node import Label, Node, in_order
-from mvgen.compiler.ir.pointwise import (
-    Add,
-    Constant,
-    Input,
-    Log10,
-    Multiply,
-    Subtract,
-)
+from mvgen.compiler.ir.pointwise import Add, Constant, Input, Log10, Multiply, Subtract
 from mvgen.compiler.ir.program import Program
-from mvgen.compiler.ir.reductions import (
-    GapSolve,
-    RowScale,
-)
+from mvgen.compiler.ir.reductions import GapSolve, RowScale
 from mvgen.compiler.options import Options
 from mvgen.compiler.passes.accuracy import is_accurate, is_raw
 from mvgen.errors import InputError, option

@@ -93,7 +93,8 @@ def _merged(node: Node) -> Node:
         root, weights = root_of(inner), pulled_back(outer.weights, inner)
         if isinstance(root, Normalised) and root.scale.centres:
             # Such rows sum to zero, so this changes nothing but to cancel any error in their mean.
-            weights = weights - weights.mean(axis=1, keepdims=True)
+            weights = weights - weights[:, :1]  # which leaves exactly nothing of a level row
+            weights -= weights.mean(axis=1, keepdims=True)
         if root is inner:
             return replace(node, matrix=Dense(weights))
         between = [n for n in in_order([inner]) if n not in in_order([root])]

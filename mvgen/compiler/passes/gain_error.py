@@ -11,16 +11,9 @@ import numpy as np
 
 from mvgen.compiler.ir.linear import Dense, Linear, is_product, times
 from mvgen.compiler.ir.node import Label, Node
-from mvgen.compiler.ir.pointwise import (
-    Add,
-    Constant,
-    Subtract,
-)
+from mvgen.compiler.ir.pointwise import Add, Constant, Subtract
 from mvgen.compiler.ir.program import Program
-from mvgen.compiler.ir.reductions import (
-    Normalised,
-    SumSquares,
-)
+from mvgen.compiler.ir.reductions import Normalised, SumSquares
 from mvgen.compiler.options import Options
 from mvgen.compiler.passes.accuracy import Forms, is_tolerable
 

@@ -10,9 +10,7 @@ import numpy as np
 
 from mvgen.compiler.ir.linear import Dense, Linear
 from mvgen.compiler.ir.node import Node
-from mvgen.compiler.ir.pointwise import (
-    Gather,
-)
+from mvgen.compiler.ir.pointwise import Gather
 from mvgen.compiler.ir.program import Program
 from mvgen.compiler.options import Options
 from mvgen.compiler.passes.accuracy import Forms, is_accurate, is_better, is_long_product

@@ -10,11 +10,7 @@ from numpy.typing import NDArray
 from mvgen.compiler.ir.decisions import Trees
 from mvgen.compiler.ir.linear import Banded, Linear
 from mvgen.compiler.ir.node import Node
-from mvgen.compiler.ir.pointwise import (
-    Gather,
-    Input,
-    Pointwise,
-)
+from mvgen.compiler.ir.pointwise import Gather, Input, Pointwise
 from mvgen.compiler.options import Options
 
 # C99 promises 127 levels of nested blocks, and compile time grows faster than a function does.

@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 from mvgen.codegen.wrapper import to_inputs
 from mvgen.compiler.ir.decisions import Trees
 from mvgen.compiler.ir.forest import ABOVE, BELOW, Forest
-from mvgen.compiler.ir.pointwise import (
-    Gather,
-    Input,
-)
+from mvgen.compiler.ir.pointwise import Gather, Input
 from mvgen.model.base import Model
 from mvgen.verification.rows.boundaries import Named
 
