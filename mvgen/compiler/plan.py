@@ -67,8 +67,8 @@ def passes(model: Model, options: Options, forms: Forms) -> list[Callable[[Progr
     choices = fold_bins, steady_gains, difference_smooth_rows, shuffle_long_sums, share_matrices
     return [
         fold,
-        partial(drop_implied_guards, updatable=options.updatable),
         *(partial(choice, options=strict, forms=forms) for choice in choices),
+        partial(drop_implied_guards, updatable=options.updatable),  # a dearer form may overflow
         partial(to_floats, options=options),
     ]
 

@@ -198,3 +198,13 @@ def test_random_pipelines_on_real_spectra(generate, seed):
 def test_a_wide_filter_takes_memory_in_proportion(generate):
     X = np.random.default_rng(0).standard_normal((30, 4000)).cumsum(axis=1)
     assert peak_bytes(generate, Pipeline(SavGol(501, 3), PCA(3)).fit(X)) < 200e6
+
+
+def test_a_dearer_form_that_overflows_gives_a_status():
+    """Its steps run along the whole row, which the norm of the chosen channels does not bound."""
+    X = np.asarray(spectra("tecator")[0])[:, :70]
+    steps = mvgen.SavGol(7, 2), mvgen.Select(list(range(46))), mvgen.Normalize(), mvgen.PCA(19)
+    model, row = mvgen.Pipeline(*steps).fit(X), X[:1].copy()
+    row[0, -2:] = 3e38, -3e38
+    status, (scores,) = mvgen.compile(model, dtype="float32").run("transform", row)
+    assert status[0] < 0 or np.isfinite(scores).all()
