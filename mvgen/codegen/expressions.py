@@ -144,7 +144,7 @@ class Expressions:
         return f"{self.real(lanes).upper()}({table.place(*indices)})"
 
     def turns(self, sweep: Sweep) -> tuple[list[Turn], list[Turn]]:
-        """Those in the loop's body, and those that are written out after it."""
+        """Those in the loop's body, and those that are left over."""
         inside = (Index("j", slot) for slot in range(sweep.unroll))
         after, last = range(sweep.looped_steps, sweep.steps), sweep.size - sweep.lanes
         return [Turn(number.offset, number, number * sweep.lanes) for number in inside], [

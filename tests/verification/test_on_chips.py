@@ -161,8 +161,8 @@ def work(name):
         ("snv", "fixed", "cortex-m0", 15_000, None),
         ("tree", "float32", "cortex-m4", 59, 8400),
         ("tree", "float32", "cortex-m0", 63, None),
-        ("tree", "fixed", "cortex-m4", 60, 8000),
-        ("tree", "fixed", "cortex-m0", 70, None),
+        ("tree", "fixed", "cortex-m4", 50, 8000),
+        ("tree", "fixed", "cortex-m0", 58, None),
     ],
 )
 def test_instruction_and_flash_budgets(generate, name, dtype, chip, instructions, flash):
