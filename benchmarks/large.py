@@ -81,7 +81,7 @@ def difference(found: mvgen.Pipeline, X: np.ndarray, y: np.ndarray) -> float:
     errors = [np.abs(np.divide(found.latent.alarm_limits(0.99, False), classical) - 1).max()]
     for function in {"predict", "transform"}.intersection(wanted.functions):
         error = getattr(found, function)(X[:CHUNK_ROWS]) - getattr(wanted, function)(Z[:CHUNK_ROWS])
-        errors.append((np.abs(error) / wanted.spread(function)).max())
+        errors.append((np.abs(error) / wanted.profile_.spreads[function]).max())
     return max(errors)
 
 

@@ -1,6 +1,5 @@
-"""The Jinja environment for everything in an output folder."""
+"""The Jinja environment for an output folder and a report."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,30 +9,26 @@ from mvgen.codegen import text
 from mvgen.files import shipped_folder
 from mvgen.version import __version__
 
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(shipped_folder("templates")),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-    )
-    environment.globals.update(version=__version__, Index=text.Index, zip=zip)
-    environment.filters.update(
-        array=np.array,
-        c_type=text.c_type,
-        initialiser=text.initialiser,
-        literal=text.literal,
-        remark=text.remark,
-        sentence=text.sentence,
-        c_string=text.string,
-        wrapped=text.wrapped,
-    )
-    return environment
+ENVIRONMENT = Environment(
+    loader=FileSystemLoader(shipped_folder("templates")),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+    auto_reload=False,
+)
+ENVIRONMENT.globals.update(version=__version__, Index=text.Index, zip=zip)
+ENVIRONMENT.filters.update(
+    array=np.array,
+    c_type=text.c_type,
+    initialiser=text.initialiser,
+    literal=text.literal,
+    remark=text.remark,
+    sentence=text.sentence,
+    c_string=text.string,
+    wrapped=text.wrapped,
+)
 
 
 def render(template: str, **context: Any) -> str:
-    return _environment().get_template(f"{template}.j2").render(context)
+    return ENVIRONMENT.get_template(f"{template}.j2").render(context)

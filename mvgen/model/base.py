@@ -171,12 +171,6 @@ class BaseModel(Estimator):
             self.record = replace(self.record, profile=profile)
         return profile
 
-    def spread(self, function: str) -> Array:
-        """The deviation of each output of "predict" or "transform" on the training rows."""
-        if function not in self.profile_.spreads:
-            raise InputError(f"{self.describe()} has no spread for {function!r}")
-        return self.profile_.spreads[function]
-
     def _heads_for(self, *functions: Function) -> Heads:
         """Refuses a model that is not fitted, or that has none of these functions."""
         if not self.__sklearn_is_fitted__():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import reduce
 from itertools import takewhile
 from typing import Any
 
@@ -108,10 +109,8 @@ class Chain:
         assert latent is not None
 
         def impute_block(block: Array) -> Array:
-            Z = block
-            for step in steps:
-                Z = step.apply(Z)
-            return np.where(np.isnan(block), invert_steps(steps, _fill(latent, Z)), block)
+            filled = invert_steps(steps, _fill(latent, apply_steps(steps, block)))
+            return np.where(np.isnan(block), filled, block)
 
         return map_blocks(impute_block, X)
 
@@ -204,6 +203,10 @@ def _fill(latent: Latent, Z: Array) -> Array:
         Z = Z.copy()
         Z[gappy] = latent.fill(Z[gappy])
     return Z
+
+
+def apply_steps(steps: tuple[Step, ...], Z: Array) -> Array:
+    return reduce(lambda rows, step: step.apply(rows), steps, Z)
 
 
 def invert_steps(steps: tuple[Step, ...], Z: Array) -> Array:

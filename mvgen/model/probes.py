@@ -10,7 +10,7 @@ import numpy as np
 
 from mvgen.errors import InputError, option
 from mvgen.linalg.floats import Array
-from mvgen.model.chain import Chain, invert_steps
+from mvgen.model.chain import Chain, apply_steps, invert_steps
 from mvgen.model.functions import DIAGNOSE
 from mvgen.model.heads import Heads
 
@@ -92,10 +92,7 @@ def _sampler(heads: Heads, rows: Array, normal: Array) -> Callable[[float], Arra
         mean = table[0] + (table - table[0]).mean(axis=0)
         return mean, np.einsum("ij,jk", normal / np.sqrt(max(len(rows) - 1, 1)), table - mean)
 
-    converted = rows
-    for step in steps:
-        converted = step.apply(converted)
-    (raw_mean, raw_offsets), (mean, offsets) = draw(rows), draw(converted)
+    (raw_mean, raw_offsets), (mean, offsets) = draw(rows), draw(apply_steps(steps, rows))
 
     def shrunk(shrinkage: float) -> Array:
         drawn = invert_steps(steps, mean + shrinkage * offsets)

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
 from mvgen.api import Code
+from mvgen.codegen.templating import ENVIRONMENT
 from mvgen.data.names import abridged
 from mvgen.data.text import inert
-from mvgen.files import shipped_folder
 from mvgen.model.base import Model
 from mvgen.model.display import limits_text, steps_table
 from mvgen.model.functions import DIAGNOSE
@@ -27,15 +25,10 @@ def render(
 ) -> str:
     """`source` is the file of any rows X to show the model on, and `scores` its error there."""
     model = code.model
-    environment = Environment(
-        loader=FileSystemLoader(shipped_folder("templates") / "report"),
-        undefined=StrictUndefined,
-        autoescape=True,
-        finalize=lambda value: inert(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
+    escaping = ENVIRONMENT.overlay(
+        autoescape=True, finalize=lambda value: inert(value) if type(value) is str else value
     )
-    return environment.get_template("report.html.j2").render(
+    return escaping.get_template("report/report.html.j2").render(
         version=__version__,
         name=code.name,
         model=model,

@@ -105,15 +105,15 @@ class Latent(Step):
 
     def statistics(self, Z: Array) -> tuple[Array, Array]:
         """T² and Q of each row."""
-        _, scores, residuals = self._decomposed(Z)
+        _, scores, residuals = self.decomposed(Z)
         return np.vecdot(scores, scores / self._variances), np.vecdot(residuals, residuals)
 
     def channel_contributions(self, Z: Array) -> tuple[Array, Array]:
         """Each channel's part of T² and of Q: two arrays shaped like Z."""
-        centred, scores, residuals = self._decomposed(Z)
+        centred, scores, residuals = self.decomposed(Z)
         return centred * ((scores / self._variances) @ self.projection_.T), residuals**2
 
-    def _decomposed(self, Z: Array) -> tuple[Array, Array, Array]:
+    def decomposed(self, Z: Array) -> tuple[Array, Array, Array]:
         """The centred rows, their scores, and their residuals in the units of Q."""
         centred = Z - self.mean_
         scores = centred @ self.projection_

@@ -17,8 +17,7 @@ _MOST_READINGS = 64  # rows
 _EPSILON = float(np.finfo(np.float32).eps)
 
 
-def check_accessories(host: Host, trial: Trial, refit: Refit | None) -> list[Check]:
-    run = Run()
+def check_accessories(host: Host, trial: Trial, refit: Refit | None, run: Run) -> None:
     try:
         run.note_selftest(int(host.call("selftest", _NO_ROW).returned[0]))
         if refit is not None:
@@ -31,7 +30,6 @@ def check_accessories(host: Host, trial: Trial, refit: Refit | None) -> list[Che
             run.checks.append(Check.counting("float helpers: wrong", len(faults), advice))
     except HostFailure as failure:
         run.fail("keeps its interface", f"A function that takes no row {failure}.")
-    return run.checks
 
 
 def _params_check(host: Host, refit: Refit) -> Check:

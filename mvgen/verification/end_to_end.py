@@ -11,7 +11,6 @@ from mvgen.compiler.ir.program import Result
 from mvgen.errors import option
 from mvgen.model.base import Model
 from mvgen.model.functions import DIAGNOSE, Kind
-from mvgen.steps.latent import Latent
 from mvgen.verification.comparison import Comparison
 from mvgen.verification.reference import expected_answers, scaling_of
 from mvgen.verification.report import Check
@@ -152,14 +151,9 @@ class _Judge:
 
 def _noise_in_scores(model: Model, spread: NDArray) -> NDArray | None:
     """The own error of a model that predicts nothing: what its residuals put into each score."""
-    latent = model.chain.latent
-    if not (
-        isinstance(latent, Latent)
-        and latent is model.chain.transformers[-1]
-        and latent.has_residual_
-    ):
+    if (latent := model.latent) is None or latent is not model.chain.transformers[-1]:
         return None
-    if model.profile_.invented or not model.heads.has(DIAGNOSE):
+    if model.profile_.invented or not (latent.has_residual_ and model.heads.has(DIAGNOSE)):
         return None
     (p, k), scale = latent.projection_.shape, latent.residual_scale_
     noise = np.sqrt(model.chain.monitor(model.profile_.probes)[:, 1].mean() / (p - k))

@@ -80,7 +80,7 @@ def _run_on_host(
             runs[0].fail("compiles", failure)
             return host.compiler, runs
         runs = [host.run(trial) for trial in trials]
-        runs[0].checks += check_accessories(host, trials[0], refit)
+        check_accessories(host, trials[0], refit, runs[0])
     return host.compiler, runs
 
 

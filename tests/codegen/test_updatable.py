@@ -128,7 +128,7 @@ def test_a_refit_keeps_the_forms_that_late_components_need(generate, steps):
     refit = Pipeline(*steps).fit(X, y)
     scores = code.compile().with_params(code.export_params(refit, X=X)).transform(X)
     error = np.abs(scores - refit.transform(X.astype(np.float32)))
-    assert (error < 1e-4 * refit.spread("transform")).all()
+    assert (error < 1e-4 * refit.profile_.spreads["transform"]).all()
 
 
 def test_a_refit_that_would_not_verify_is_not_exported(generate, tmp_path):

@@ -135,7 +135,7 @@ def test_readings_far_from_zero(generate):
     model = Pipeline(Standardize(), PCA(4)).fit(X)
     rows = X.astype(np.float32)
     error = generate(model).compile().transform(rows) - model.transform(rows)
-    assert (np.abs(error) < 1e-5 * model.spread("transform")).all()
+    assert (np.abs(error) < 1e-5 * model.profile_.spreads["transform"]).all()
 
 
 def test_q_of_a_nearly_complete_model(generate):

@@ -64,7 +64,7 @@ def test_worst_inputs_overflow_nothing(generate, seed):
         real = np.array(interface["input_offset"]) + np.array(interface["input_scale"]) * rows
         status, (answers,) = library.run(function, real)
         expected = np.reshape(getattr(model, function)(real), answers.shape)[status == 0]
-        size = np.maximum(np.abs(expected).max(axis=0, initial=0), model.spread(function))
+        size = np.maximum(np.abs(expected).max(axis=0, initial=0), model.profile_.spreads[function])
         assert (np.abs(answers[status == 0] - expected) < 1e-2 * size).all()
 
 

@@ -223,8 +223,10 @@ def test_the_profile_describes_the_rows_and_holds_none(shape):
     ).all()
     assert not {row.tobytes() for row in profile.probes} & {row.tobytes() for row in X}
     closeness = 1e-12 if len(X) == 8 else 0.15
-    assert_allclose(model.spread("transform"), model.transform(X).std(0, ddof=1), rtol=closeness)
-    assert_allclose(model.spread("predict"), model.predict(X).std(ddof=1), rtol=closeness)
+    assert_allclose(
+        model.profile_.spreads["transform"], model.transform(X).std(0, ddof=1), rtol=closeness
+    )
+    assert_allclose(model.profile_.spreads["predict"], model.predict(X).std(ddof=1), rtol=closeness)
     assert_allclose(model.error_, np.std(model.predict(X) - y), rtol=closeness)
 
 

@@ -118,7 +118,9 @@ def test_a_step_survives_its_file_and_keeps_nothing_of_each_row(name, tmp_path):
 def test_a_result_gives_probes_like_its_rows(shape):
     X = graded(*shape, 1) + 5
     fitted, converted = PCA(2).fit(X), PCA.from_result(mvgen.pca(X, num_components=2))
-    assert_close(converted.spread("transform"), fitted.spread("transform"), 1e-9)
+    assert_close(
+        converted.profile_.spreads["transform"], fitted.profile_.spreads["transform"], 1e-9
+    )
     q, expected = (step.diagnose(step.profile_.probes).q.mean() for step in (converted, fitted))
     assert q == pytest.approx(expected, rel=0.4)
 

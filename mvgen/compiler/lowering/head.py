@@ -1,7 +1,7 @@
 """One head's chain of steps, and each function of it, in operations."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -26,11 +26,8 @@ _CLASS = Label("best_class", "the row's class")
 _SHARES = Label("class_shares", "each class's share of the vote")
 _RESPONSE = Label("response", "the prediction")
 
-
-@dataclass(frozen=True)
-class Lowered:
-    outputs: list[Node]
-    decisive: list[Node]  # the values that must be finite for the outputs to mean anything
+# The outputs, and the values that must be finite for them to mean anything.
+Lowered = tuple[list[Node], list[Node]]
 
 
 class Head:
@@ -89,24 +86,24 @@ class Head:
         return node
 
     def transform(self) -> Lowered:
-        return Lowered([self.transformed], [self.transformed])
+        return [self.transformed], [self.transformed]
 
     def regress(self) -> Lowered:
         if self.trees is None:
-            return Lowered([self.values], [self.values])
-        return Lowered([self.mean_of_trees(_RESPONSE)], [self.tree_source])
+            return [self.values], [self.values]
+        return [self.mean_of_trees(_RESPONSE)], [self.tree_source]
 
     def classify(self) -> Lowered:
         if self.trees is None:
-            return Lowered([ArgMax((self.values,), _CLASS)], [self.values])
+            return [ArgMax((self.values,), _CLASS)], [self.values]
         label = self.descent(_CLASS, None) if len(self.trees.nodes_.roots) == 1 else self.winner()
-        return Lowered([label], [self.tree_source])
+        return [label], [self.tree_source]
 
     def probabilities(self) -> Lowered:
         if self.trees is not None:
-            return Lowered([self.mean_of_trees(_SHARES)], [self.tree_source])
+            return [self.mean_of_trees(_SHARES)], [self.tree_source]
         label = Label("probabilities", "each class's probability")
-        return Lowered([Softmax((self.values,), label)], [self.values])
+        return [Softmax((self.values,), label)], [self.values]
 
     def diagnose(self) -> Lowered:
         units = self.scaled_scores(0.5, Label("unit_scores", "the scores over their deviations"))
@@ -119,7 +116,7 @@ class Head:
         t2_on, q_on = (self.options.updatable or limit < np.inf for limit in self.limits)
         watches = t2_on, q_on and self.latent.has_residual_
         alarm = Alarm((t2, q, limits), Label("outlier", "the alarm"), watches)
-        return Lowered([t2, q, alarm], [t2, q])
+        return [t2, q, alarm], [t2, q]
 
     def contributions(self) -> Lowered:
         # Scaling the few scores leaves the matrix as it is, so its table can be shared.
@@ -131,7 +128,7 @@ class Head:
         q: Node = Constant((), label, np.zeros(t2.size))
         if self.latent.has_residual_:
             q = self.scaled_for_gaps(Square((self.residual,), label))
-        return Lowered([t2, q], [t2, q])
+        return [t2, q], [t2, q]
 
     @property
     def latent(self) -> Latent:

@@ -89,22 +89,21 @@ class _Lowering:
         return Program(self.input, procedures, self.scaling)
 
     def procedure(self, function: Function) -> Procedure:
-        lowered = [_LOWERINGS[function](head) for head in self.heads]
+        outputs, decisive = zip(*map(_LOWERINGS[function], self.heads), strict=True)
         results = []
-        for place, output in enumerate(function.outputs):
-            node, *others = (each.outputs[place] for each in lowered)
+        for output, node, *others in zip(function.outputs, *outputs, strict=True):
             if others:
                 node = Concatenate((node, *others), Label("heads", "the heads' results"))
             results.append(Result(output, node, self.error_scale(function, output, node)))
-        guards = (g for pair in zip(self.heads, lowered, strict=True) for g in self.guards(*pair))
+        guards = (g for pair in zip(self.heads, decisive, strict=True) for g in self.guards(*pair))
         return Procedure(function, tuple(results), tuple(dict.fromkeys(guards)))
 
-    def guards(self, head: Head, lowered: Lowered) -> list[Node]:
+    def guards(self, head: Head, decisive: list[Node]) -> list[Node]:
         if self.options.format.is_fixed:
             return []
         if head.trees_read_channels:
             return [self.guard(head.tree_source, True)]
-        return [self.guard(node, False) for node in (head.readings, *lowered.decisive)]
+        return [self.guard(node, False) for node in (head.readings, *decisive)]
 
     def error_scale(self, function: Function, output: Output, node: Node) -> NDArray:
         if not output.is_measured:
@@ -116,7 +115,7 @@ class _Lowering:
         if output.size == "classes":  # the deviation of a yes or no, if they are equally common
             return np.full(node.size, np.sqrt(max(node.size - 1, 1)) / node.size)
         # An output with no spread but rounding borrows the largest, or its own size.
-        spread, size = self.model.spread(function.name), np.abs(node.typical)
+        spread, size = self.model.profile_.spreads[function.name], np.abs(node.typical)
         has_spread = spread > np.maximum(1e-12 * spread.max(), 1e-14 * size)
         stand_in = np.maximum(spread.max(), size)
         return np.where(has_spread, spread, np.where(stand_in > 0, stand_in, 1.0))

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from mvgen.compiler.ir.node import INT32_LIMIT
 from mvgen.model.base import Model
-from mvgen.model.chain import Chain
+from mvgen.model.chain import apply_steps, invert_steps
 from mvgen.model.functions import DIAGNOSE
-from mvgen.steps.latent import Latent
 from mvgen.verification.reference import row_sizes
 
 Named = Iterator[tuple[str, NDArray]]
@@ -44,8 +43,7 @@ def astride_floors(model: Model, floors: list[float], used: list[int] | slice) -
     probe, mean = model.profile_.probes[0], model.profile_.mean
     leading = next(iter(model.heads.chains.values())).leading
     blank = np.zeros((1, leading[-1].n_features_out_ if leading else len(mean)))
-    for earlier in reversed(leading):  # such as the white reference, which absorbs nothing
-        blank = earlier.invert(blank)
+    blank = invert_steps(leading, blank)  # such as the white reference, which absorbs nothing
     centres = [np.nan_to_num(blank[0]), 0 * mean + probe[used].mean(), mean]
     flat = np.repeat(centres, len(_OF_FLOOR), axis=0)
     shares = np.resize(_OF_FLOOR, len(flat))
@@ -83,24 +81,18 @@ class _LimitSearch:
     """Gauss-Newton steps within the span of the probes and a few jagged rows."""
 
     def __init__(self, model: Model) -> None:
-        assert (
-            isinstance(model.chain.latent, Latent)
-            and model.chain.latent.score_variance_ is not None
-        )
-        self.model, self.latent, self.limits = model, model.chain.latent, np.array(model.limits_)
-        self.score_unit = np.sqrt(model.chain.latent.score_variance_ * self.limits[0])
+        latent = model.latent
+        assert latent is not None and latent.score_variance_ is not None
+        self.before, self.latent = model.chain.before_latent, latent
+        self.limits = np.array(model.limits_)
+        self.score_unit = np.sqrt(latent.score_variance_ * self.limits[0])
         self.mean, probes = model.profile_.mean, model.profile_.probes
         jagged = np.random.default_rng(0).standard_normal((_JAGGED_ROWS, len(self.mean)))
         self.directions = np.vstack([probes - self.mean, jagged * probes.std(axis=0)])
 
     def parts(self, rows: NDArray) -> list[NDArray]:
         """Two vectors for each row, whose squared lengths are T² and Q over their limits."""
-        latent, before = self.latent, self.model.chain.before_latent
-        Z = Chain(before, "reject").transform(rows) if before else rows
-        scores = latent.apply(Z)
-        residuals = (Z - latent.invert(scores)) * latent.has_residual_
-        if latent.residual_scale_ is not None:
-            residuals *= latent.residual_scale_
+        _, scores, residuals = self.latent.decomposed(apply_steps(self.before, rows))
         return [scores / self.score_unit, residuals / np.sqrt(self.limits[1])]
 
     def weakest_axis(self) -> NDArray:

@@ -89,7 +89,7 @@ def assert_same_model(found, wanted, X, source=None):
     for name in ("probes", "mean", "low", "high"):
         assert_near(getattr(found.profile_, name), getattr(wanted.profile_, name))
     for function, spread in wanted.profile_.spreads.items():
-        assert_near(found.spread(function), spread)
+        assert_near(found.profile_.spreads[function], spread)
     for ours, theirs in zip(found.heads.steps, wanted.heads.steps, strict=True):
         assert getattr(ours, "floor_", 0) == pytest.approx(getattr(theirs, "floor_", 0), rel=1e-9)
     assert found.feature_names_in_ == wanted.feature_names_in_

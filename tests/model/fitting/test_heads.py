@@ -45,7 +45,7 @@ def test_each_head_answers_as_its_own_pipeline(shape):
     assert_near(model.predict(X[0]), wanted[0])
     assert_array_equal(model.answers(REGRESS, X), [model.predict(X)])
     assert_near(model.error_, [single.error_[0] for single in singles])
-    assert_near(model.spread("predict"), wanted.std(axis=0, ddof=1))
+    assert_near(model.profile_.spreads["predict"], wanted.std(axis=0, ddof=1))
     assert_near(model.evaluate(X, Y).rmse, model.error_)
     assert np.isfinite(model.predict(model.profile_.probes)).all()
 
