@@ -11,6 +11,8 @@ from typing import Any
 
 import typer
 
+from mvgen.targets.catalogue import CHIPS, TARGETS
+
 
 def option(shown: str, help: str, default: Any = None, panel: str | None = None) -> Any:
     """`shown` is what its value is called, or else a flag. The default `...` makes it required."""
@@ -74,9 +76,7 @@ class Generating:
 
     name: str | None = _code("NAME", "Of the files, and the prefix in C.")
     dtype: str = _code("TYPE", "float32, float64, or fixed (integers only).", "float32")
-    target: str = _code(
-        "CHIP", "portable, native, cortex-m0, cortex-m4, rv32imc or avr.", "portable"
-    )
+    target: str = _code("CHIP", f"One of {', '.join(TARGETS)}.", "portable")
     updatable: bool = _code("--updatable", "Take new parameters at run time.")
     arduino: bool = _code("--arduino", "Add an Arduino library.")
     input_range: tuple[float, float] | None = _code("LOW HIGH", "For fixed: the inputs' extremes.")
@@ -88,9 +88,7 @@ class Generating:
 
 @dataclass(frozen=True)
 class Checking:
-    on: list[str] | None = _check(
-        "CHIP", "host (default), cortex-m0, cortex-m4, rv32imc or avr. Repeatable."
-    )
+    on: list[str] | None = _check("CHIP", f"host (default), {', '.join(CHIPS)}. Repeatable.")
     tolerance: float | None = _check(
         "SHARE", "The error to accept, relative to the output's spread."
     )

@@ -41,7 +41,7 @@ def test_the_page_holds_the_evidence(run):
     run(f"build tecator.csv {columns} --steps 'snv, pls(cv)' --cv 3 --name fat")
     run("report out/fat tecator.csv --on cortex-m4")
     page = Page(Path("out/fat/fat.html").read_text())
-    for text in ("SNV, PLS('cv')", "RMSECV", "Verified on host", "Verified on cortex-m4", "Flash"):
+    for text in ("SNV, PLS('cv')", "RMSECV", "Verified on host", "Verified on cortex-m4", "flash"):
         assert text in page.text
     assert "(validated, 99% confidence)" in page.text
     for name in ("fat.mvgen", "fat.c", "fat.h"):
