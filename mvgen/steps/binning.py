@@ -5,8 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from mvgen.data.axis import run_starts
+from mvgen.data.axis import named_places, run_starts
 from mvgen.data.checks import require_whole
+from mvgen.data.frames import Names
 from mvgen.data.training import TrainingRows
 from mvgen.errors import InputError
 from mvgen.linalg.floats import Array
@@ -58,3 +59,7 @@ class Bin(Step):
 
     def columns_out(self, columns: Array | None) -> Array:
         return self.places_
+
+    def names_out(self, names: Names | None) -> Names | None:
+        found = named_places(names)
+        return found and tuple(f"{place:.10g}{found[1]}" for place in self.apply(found[0][None])[0])

@@ -75,3 +75,10 @@ def test_windows_over_selected_channels(generate, kept, dtype):
         model = mvgen.Pipeline(mvgen.Select(list(kept)), window, mvgen.PLS(1)).fit(X, y)
         report = mvgen.verify(generate(model, dtype=dtype), X)
         assert report.ok, report
+
+
+def test_plots_put_bins_at_their_wavelengths():
+    X = pd.DataFrame(tecator()[0].to_numpy(), columns=[f"nm{850 + 2 * i}" for i in range(100)])
+    ax = mvgen.plot.loadings(Pipeline(Bin(2), mvgen.PCA(2)).fit(X))
+    assert ax.get_xlabel() == "Wavelength (nm)"
+    assert ax.lines[0].get_xdata().tolist() == list(range(851, 1050, 4))
