@@ -83,7 +83,7 @@ class Kernels(Expressions):
 
     def has_block_form(self, node: Node) -> bool:
         """Whether the operation gains from taking the rows of a batch together."""
-        if is_product(node):
+        if loops.is_swept(node, self.options):
             return loops.dense_loop(node, self.options).across_outputs
         if isinstance(node, Trees):
             return loops.tree_form(node, self.options) == "abreast" and self.is_stored(node.source)
@@ -112,7 +112,7 @@ class Kernels(Expressions):
         return render(f"kernels/{self._template(node, form)}.c", **context)
 
     def _template(self, node: Node, form: str) -> str:
-        if is_product(node):
+        if loops.is_swept(node, self.options):
             return "dense_across" if self.has_block_form(node) else "dense"
         if form in ("block", "gaps"):
             return f"{node.op}_{form}"

@@ -47,3 +47,8 @@ def test_vectors_take_each_run_of_a_filter_but_its_ends():
     found = stretches(band, replace(FLOAT32, target=Target("test", vectors(16))))
     assert [(start, sweep.size) for start, sweep in found] == [(8, 10), (22, 16)]
     assert stretches(band, FLOAT32) == []
+
+
+def test_vectors_rebuild_a_block_of_rows_together(generate):
+    code = generate(fitted("pls")[0], target="native")
+    assert "compute_rebuilt_block(scores, rebuilt);" in code.source.read_text()

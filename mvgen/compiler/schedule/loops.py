@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mvgen.compiler.ir.decisions import Trees
-from mvgen.compiler.ir.linear import Banded, Linear
+from mvgen.compiler.ir.linear import Banded, Linear, is_product
 from mvgen.compiler.ir.node import Node
 from mvgen.compiler.ir.pointwise import Gather, Input, Pointwise
 from mvgen.compiler.options import Options
@@ -120,6 +121,11 @@ class DenseLoop:
         padded = np.pad(table, [(0, 0)] * (table.ndim - 1) + [(0, self.lanes)])
         columns = (starts[:, None] + np.arange(self.lanes)).reshape(-1, self.sums, self.lanes)
         return padded[..., columns]
+
+
+def is_swept(node: Node, options: Options) -> TypeGuard[Linear]:
+    """Whether it gets a `DenseLoop`. With vectors, even a map that expands gains from one."""
+    return is_product(node) or (node.op == "dense" and vector_lanes(options) > 1)
 
 
 def dense_loop(node: Linear, options: Options) -> DenseLoop:
