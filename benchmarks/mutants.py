@@ -16,7 +16,7 @@ import mvgen
 from benchmarks.timing import print_table
 from mvgen.api import Code
 from mvgen.verification import host
-from mvgen.verification.trial import Run, Size, Trial
+from mvgen.verification.trial import Run, Trial
 from tests.models import fitted
 from tests.verification.mutants import FAULTS, SUBJECTS, describe, mutated, sample_of
 
@@ -44,7 +44,7 @@ def fates(subject: tuple[str, dict[str, Any]]) -> list[tuple[str, str, str]]:
     rows = first + random.uniform(-0.1, 1.1, (OTHER_ROWS, 1)) * (second - first)
     with tempfile.TemporaryDirectory() as folder:
         code = mvgen.generate(model, folder, "m", **subject[1])
-        trial = Trial.of(model, code.interface, code.options, rows, Size(OTHER_ROWS, 256))
+        trial = Trial.of(model, code.interface, code.options, rows, "host")
         sound, usual_failures = _run(code, trial).answers, _failures(code, rows)
         for mutant in sample_of(code, PER_SUBJECT):
             with mutated(code, mutant):

@@ -117,3 +117,11 @@ def test_the_lower_layers_import_only_what_is_below_them():
     for layer in LAYERS:
         below |= layer
         assert all(graph[folder] <= below for folder in layer), {f: graph[f] for f in layer}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("benchmarks/*.py")), ids=lambda path: path.stem)
+def test_benchmarks_import_only_what_exists(path):
+    """They need peers that the tests lack, so they are read and not run."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith(("mvgen", "tests")):
+            exec(ast.unparse(node), {})
