@@ -1,6 +1,7 @@
 """What the code's inputs stand for: 16-bit counts, or floats less an offset."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +17,7 @@ from mvgen.data.inputs import per_channel
 from mvgen.errors import InputError, option
 from mvgen.model.base import Model
 from mvgen.model.functions import DIAGNOSE
-from mvgen.model.probes import deviations_of, profiled
+from mvgen.model.probes import deviations_of
 from mvgen.steps.channelwise import Select, Standardize
 from mvgen.steps.trees import NEAR_CUT, TreeModel
 
@@ -155,10 +156,8 @@ def share_rounded_across_cuts(model: Model, rounded_probes: NDArray) -> float:
 
 def _rounding_loss(model: Model, options: Options) -> Callable[[Scaling], float]:
     """What rounding the probes to counts does, as a share of what verification allows."""
-
-    def main(rows: NDArray) -> NDArray:
-        return next(iter(profiled(model.heads, rows).values()))
-
+    formulas = (function.profiled for function in model.heads.functions.values())
+    main = partial(model.heads.run, next(filter(None, formulas)))
     probes, limits = model.profile_.probes, options.format
     exact = main(probes)
     spread = deviations_of(exact)

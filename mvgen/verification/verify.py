@@ -34,10 +34,10 @@ _WRITABLE_STATIC = re.compile(r"\bstatic (?!const )[\w *]*?(\w+) [\[=;,]")
 def verify_code(
     code: SavedCode, X: Any, on: str, tolerance: float | None, toolchain: str | None
 ) -> Report:
-    model, options = code.model, _options(code, tolerance)
-    _check_place(on, code.interface, toolchain)
-    _check_match(code, model, code.interface)
-    trials = [Trial.of(model, code.interface, options, X, on)]
+    interface, model, options = code.interface, code.model, _options(code, tolerance)
+    _check_place(on, interface, toolchain)
+    _check_match(code, model, interface)
+    trials = [Trial.of(model, interface, options, X, on)]
     if second := code.refit(second_model(model)) if options.updatable else None:
         rows = second.model.profile_.probes[:_SECOND_BLOCK_ROWS]
         trials.append(_trial_of_refit(second, options, rows, on))

@@ -81,10 +81,8 @@ class _Quantiser:
 
     @cached_property
     def input(self) -> Quantised:
-        real, scaling = (
-            self.program.input,
-            choose_input_scaling(self.program, self.model, self.options),
-        )
+        real = self.program.input
+        scaling = choose_input_scaling(self.program, self.model, self.options)
         rows = np.clip(np.rint(scaling.to_counts(real.probes)), -32766, 32766).astype(np.int16)
         node = Input((), real.label, rows, scaling.to_counts(real.typical))
         return Quantised(scaling.scale, scaling.offset, node)

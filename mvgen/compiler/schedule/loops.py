@@ -39,7 +39,7 @@ class Sweep:
 
     @property
     def looped_steps(self) -> int:
-        """The steps that the loop itself makes. The rest are written out after it."""
+        """The steps that the loop itself makes. The rest are written out beside it."""
         turns = self.whole_steps // self.unroll
         return turns * self.unroll if turns > 1 else 0
 
